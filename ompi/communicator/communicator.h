@@ -1,0 +1,39 @@
+/* Communicators.
+ *
+ * A communicator's context is a 64-bit number that all members compute alike, as a hash of its
+ * parent's context and of how it was made. So creation needs no agreement on it, and a context is
+ * never reused. A message may arrive before its communicator exists here.
+ */
+#pragma once
+
+#include "ompi/group/group.h"
+
+struct ompi_comm {
+    ompi_scope_t scope;
+    uint64_t context; /* the same in both groups of an intercommunicator */
+    int rank, size;   /* in `group` */
+    int peer_count;   /* the size of `peers` */
+    bool is_inter;
+    ompi_group_t *group;
+    ompi_group_t *peers; /* whom ranks in messages name: the remote group, or `group` itself */
+    ompi_comm_t *local;  /* an intercommunicator's own group, as an intracommunicator */
+
+    void *pml;                   /* the pml's state, from comm_open to comm_close */
+    struct ompi_coll_comm *coll; /* the coll framework's; NULL until it wants some */
+    struct ompi_bsend *bsend;    /* the attached buffer, or NULL */
+    struct ompi_topo *topo;      /* or NULL */
+    struct ompi_stream *stream;  /* referenced; or NULL */
+    bool host_only;              /* the user asserted that no buffer is device memory */
+
+    ompi_session_t *session; /* NULL in the world model */
+    ompi_attributes_t attributes;
+    char name[MPI_MAX_OBJECT_NAME];
+};
+
+/* A duplicate for the library's own traffic: no attributes, topology or hints, and errors are
+ * returned. Collective. Give it up with ompi_release. */
+int ompi_comm_private(ompi_comm_t *comm, ompi_comm_t **copy);
+
+/* A name for messages: the user's, or one made from its size and context. Lasts until this
+ * thread's next call. */
+const char *ompi_comm_label(const ompi_comm_t *comm);

@@ -1,0 +1,69 @@
+/* The point-to-point layer: matched, ordered messages between the ranks of a communicator.
+ *
+ * Arguments have been checked, and a peer is never MPI_PROC_NULL. Buffers are classified, and may
+ * be in any memory. A pml copies the buffer value, and references its layout and the communicator
+ * for as long as it needs them. A message that is too long fills the buffer and gives
+ * MPI_ERR_TRUNCATE. Only `send` and `receive` wait; the rest may be called from a deferred task.
+ */
+#pragma once
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/request/request.h"
+#include "opal/datatype/buffer.h"
+
+/* Each communicator has separate spaces for matching. A wildcard stays within its own. */
+typedef enum ompi_channel {
+    OMPI_CHANNEL_USER,
+    OMPI_CHANNEL_COLLECTIVE,
+    OMPI_CHANNEL_PARTITIONED,
+    OMPI_CHANNEL_SERVICE, /* the making of communicators */
+} ompi_channel_t;
+
+typedef struct ompi_envelope {
+    ompi_comm_t *comm;
+    int peer; /* or MPI_ANY_SOURCE */
+    int tag;  /* from 0 to the pml's tag_limit, or MPI_ANY_TAG */
+    ompi_channel_t channel;
+    bool synchronous; /* a send that completes only once it is matched */
+} ompi_envelope_t;
+
+/* A message that a matched probe took out of matching. Each pml embeds this first. */
+struct ompi_message {
+    ompi_object_t object;
+    ompi_comm_t *comm;
+};
+
+typedef struct ompi_pml {
+    int tag_limit; /* at least 2^20 - 1 */
+
+    /* Called in every member once the groups and context are set. A pml that must agree on
+     * something holds `ready`, and the communicator is not used until that is done. */
+    void (*comm_open)(ompi_comm_t *comm, opal_work_t *ready);
+    void (*comm_close)(ompi_comm_t *comm);
+
+    int (*send)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope);
+    int (*receive)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                   ompi_status_t *status);
+
+    /* These give an active request, which can be cancelled and may be complete already. */
+    int (*start_send)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                      ompi_request_t **request);
+    int (*start_receive)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                         ompi_request_t **request);
+
+    /* Looks among the messages that have arrived. With `message`, also takes the one it finds. */
+    bool (*probe)(const ompi_envelope_t *envelope, ompi_status_t *status, ompi_message_t **message);
+
+    /* Takes over the caller's reference to the message. */
+    int (*start_matched)(const opal_buffer_t *buffer, ompi_message_t *message,
+                         ompi_request_t **request);
+
+    /* Waits until all that was sent has left this process, then frees everything. */
+    void (*close)(void);
+} ompi_pml_t;
+
+/* The selected pml, between these two calls. Opening offers our addresses with opal_job_put. */
+extern ompi_pml_t ompi_pml;
+
+int ompi_pml_open(void);
+void ompi_pml_close(void);

@@ -1,0 +1,114 @@
+/* What every object behind an MPI handle begins with.
+ *
+ * A predefined handle is a small number, which the standard ABI fixes. Any other handle is the
+ * object's address.
+ */
+#pragma once
+
+#include "opal/util/error.h"
+
+#include <mpi.h>
+
+typedef struct ompi_comm ompi_comm_t;
+typedef struct ompi_group ompi_group_t;
+typedef struct ompi_datatype ompi_datatype_t;
+typedef struct ompi_op ompi_op_t;
+typedef struct ompi_info ompi_info_t;
+typedef struct ompi_errhandler ompi_errhandler_t;
+typedef struct ompi_request ompi_request_t;
+typedef struct ompi_message ompi_message_t;
+typedef struct ompi_session ompi_session_t;
+typedef struct ompi_win ompi_win_t;
+typedef struct ompi_file ompi_file_t;
+
+/* The values are unlikely bit patterns, so that a stale or wrong handle is usually caught. */
+typedef enum ompi_object_kind {
+    OMPI_OBJECT_DEAD = 0,
+    OMPI_OBJECT_COMM = 0x0ba11e01,
+    OMPI_OBJECT_GROUP,
+    OMPI_OBJECT_DATATYPE,
+    OMPI_OBJECT_OP,
+    OMPI_OBJECT_INFO,
+    OMPI_OBJECT_ERRHANDLER,
+    OMPI_OBJECT_REQUEST,
+    OMPI_OBJECT_MESSAGE,
+    OMPI_OBJECT_SESSION,
+    OMPI_OBJECT_WIN,
+    OMPI_OBJECT_FILE,
+} ompi_object_kind_t;
+
+typedef struct ompi_object {
+    void (*destroy)(struct ompi_object *object); /* frees it; NULL if it is static */
+    ompi_object_kind_t kind;
+    int references;
+    int number; /* the predefined handle, or what toint gave it, or zero */
+} ompi_object_t;
+
+enum { OMPI_PREDEFINED_LIMIT = 1024 };
+
+/* The object behind each predefined handle; NULL for the null handles. */
+extern ompi_object_t *ompi_predefined[OMPI_PREDEFINED_LIMIT];
+
+/* Starts with one reference. */
+static inline void ompi_object_init(ompi_object_t *object, ompi_object_kind_t kind,
+                                    void (*destroy)(ompi_object_t *object))
+{
+    *object = (ompi_object_t){.destroy = destroy, .kind = kind, .references = 1};
+}
+
+/* Puts an object behind a predefined handle, until it is destroyed. */
+void ompi_object_predefine(ompi_object_t *object, const void *handle);
+
+/* Frees an object's number. For ompi_release. */
+void ompi_object_unnumber(ompi_object_t *object);
+
+/* These take any kind of object, or NULL. */
+static inline void ompi_retain(void *any)
+{
+    if (any) {
+        ((ompi_object_t *) any)->references++;
+    }
+}
+
+static inline void ompi_release(void *any)
+{
+    ompi_object_t *object = any;
+    if (object && --object->references == 0 && object->destroy) {
+        if (OPAL_UNLIKELY(object->number)) {
+            ompi_object_unnumber(object);
+        }
+        object->kind = OMPI_OBJECT_DEAD;
+        object->destroy(object);
+    }
+}
+
+/* The object behind a handle, or NULL if the handle is null, stale or of another kind. */
+static inline void *ompi_object_of(const void *handle, ompi_object_kind_t kind)
+{
+    ompi_object_t *object = (uintptr_t) handle < OMPI_PREDEFINED_LIMIT
+                                ? ompi_predefined[(uintptr_t) handle]
+                                : (ompi_object_t *) handle;
+    return object && object->kind == kind ? object : NULL;
+}
+
+/* The handle of an object, or `null_handle` for NULL. */
+static inline void *ompi_handle_of(const void *any, void *null_handle)
+{
+    const ompi_object_t *object = any;
+    if (!object) {
+        return null_handle;
+    }
+    bool predefined = object->number > 0 && object->number < OMPI_PREDEFINED_LIMIT;
+    return predefined ? (void *) (uintptr_t) object->number : (void *) object;
+}
+
+/* Communicators, windows, files and sessions begin with this: errors are raised on them. */
+typedef struct ompi_scope {
+    ompi_object_t object;
+    ompi_errhandler_t *errhandler;
+} ompi_scope_t;
+
+/* The attributes of a communicator, datatype or window. Zeroed when there are none. */
+typedef struct ompi_attributes {
+    struct ompi_attribute *first;
+} ompi_attributes_t;

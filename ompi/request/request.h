@@ -1,0 +1,102 @@
+/* Requests: the common part of every operation that finishes later.
+ *
+ * Each kind embeds ompi_request_t first, and holds references to the communicator, datatypes and
+ * op that it needs. The maker's reference passes to the caller; an active request holds another on
+ * itself, so a caller may release it at any time.
+ */
+#pragma once
+
+#include "ompi/object/object.h"
+
+typedef struct ompi_status {
+    int source, tag;
+    size_t bytes;
+    bool cancelled;
+} ompi_status_t;
+
+/* Between our status and the user's, whose MPI_ERROR is left alone. `to` may be MPI_STATUS_IGNORE.
+ */
+void ompi_status_export(MPI_Status *to, const ompi_status_t *from);
+ompi_status_t ompi_status_import(const MPI_Status *from);
+
+/* Any may be NULL. */
+typedef struct ompi_request_methods {
+    /* Present in a persistent request. The request has been made active already. */
+    int (*start)(ompi_request_t *request);
+    int (*cancel)(ompi_request_t *request);
+    /* Runs in the waiting thread, outside the pollers, whenever the user is about to be given the
+     * result. It may call the user and change `status` and `error`. `last` is false for a look that
+     * leaves the request as it is. */
+    void (*report)(ompi_request_t *request, bool last);
+    /* As in opal_waiter_t. */
+    void (*describe)(const void *request, char *text, size_t size);
+} ompi_request_methods_t;
+
+struct ompi_request {
+    ompi_object_t object;
+    const ompi_request_methods_t *methods;
+    ompi_scope_t *scope; /* where its error is raised; referenced by the kind; may be NULL */
+    bool active;         /* started, and not yet waited for */
+    bool complete;
+    int error;
+    ompi_status_t status;
+    void (*notify)(ompi_request_t *request, void *argument);
+    void *notify_argument;
+};
+
+/* An inactive request with an empty status. */
+static inline void ompi_request_init(ompi_request_t *request, const ompi_request_methods_t *methods,
+                                     ompi_scope_t *scope, void (*destroy)(ompi_object_t *object))
+{
+    *request = (ompi_request_t){.methods = methods,
+                                .scope = scope,
+                                .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG}};
+    ompi_object_init(&request->object, OMPI_OBJECT_REQUEST, destroy);
+}
+
+/* The operation begins. Exactly one ompi_request_complete must follow. */
+static inline void ompi_request_activate(ompi_request_t *request)
+{
+    request->active = true;
+    request->complete = false;
+    request->error = MPI_SUCCESS;
+    request->status.cancelled = false;
+    ompi_retain(request);
+}
+
+/* The operation has ended, and `status` is filled in. The request may be gone on return. */
+static inline void ompi_request_complete(ompi_request_t *request, int error)
+{
+    void (*notify)(ompi_request_t *, void *) = request->notify;
+    request->error = error;
+    request->complete = true;
+    if (notify) {
+        request->notify = NULL;
+        notify(request, request->notify_argument);
+    }
+    ompi_release(request);
+}
+
+/* Calls `notify` once, when the request is complete, which may be now. It usually runs inside a
+ * poller, so it should only note the result, release the request and opal_defer what follows. */
+static inline void ompi_request_when_complete(ompi_request_t *request,
+                                              void (*notify)(ompi_request_t *, void *),
+                                              void *argument)
+{
+    if (request->complete) {
+        notify(request, argument);
+        return;
+    }
+    request->notify = notify;
+    request->notify_argument = argument;
+}
+
+/* An active request with no state of its own, for the caller to complete. References `scope`. */
+ompi_request_t *ompi_request_new(ompi_scope_t *scope);
+
+/* Starts a persistent request that is inactive. */
+int ompi_request_start(ompi_request_t *request);
+
+/* For the library's own requests: waits, fills `status` unless it is NULL, releases the request
+ * and returns its error. */
+int ompi_request_finish(ompi_request_t *request, ompi_status_t *status);

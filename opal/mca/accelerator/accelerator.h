@@ -1,0 +1,79 @@
+/* Device memory as the rest of the library sees it: scratch space, pinning, and sharing with other
+ * processes on the node. Classifying, copying and reducing are in opal/datatype.
+ *
+ * Nothing here starts the driver or makes a context, except where it says so, and each thread's
+ * current context is left as it was found.
+ */
+#pragma once
+
+#include "opal/datatype/buffer.h"
+#include "opal/util/error.h"
+
+int opal_accelerator_open(void);
+void opal_accelerator_close(void);
+
+/* Whether a device buffer would work in this process now. May start the driver. */
+bool opal_accelerator_is_usable(opal_reason_t *why);
+
+/* Scratch space. Both kinds are bounded, taken on first need, and cheap to get again. */
+
+/* `bytes` of contiguous memory on the device that holds `near`, which peers can always open. False
+ * if `near` is on the host, or the limit is reached, or the device is full. */
+bool opal_device_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
+
+/* The same in host memory that is pinned for that device. */
+bool opal_pinned_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
+
+/* Device scratch if it can be had, else plain host memory. Fails only if the host has none. */
+int opal_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
+
+/* Gives back what any of the three gave. */
+void opal_scratch_put(const opal_buffer_t *scratch);
+
+/* Pins host memory that the library owns, such as a shared segment, for the device that holds
+ * `near`, and marks `region` so. Repeating it is cheap, and is needed before each use because a
+ * context can die. If it cannot be done, the region stays plain host memory and still works. */
+void opal_pin(opal_buffer_t *region, const opal_buffer_t *near);
+void opal_unpin(const opal_buffer_t *region);
+
+/* Sharing */
+
+/* A device buffer, layout included, described for another process on this node. Plain data. */
+typedef struct opal_shared_buffer {
+    uint64_t device; /* as opal_device_of */
+    uint64_t private[31];
+} opal_shared_buffer_t;
+
+/* Describes a device buffer. It stays valid while the buffer and its layout do. False, with the
+ * reason, for memory that cannot be exported. Cached, so that a repeat makes no driver call. */
+bool opal_buffer_share(const opal_buffer_t *buffer, opal_shared_buffer_t *shared,
+                       opal_reason_t *why);
+
+/* Maps a shared buffer into the context that holds `near`, which is device or managed memory of
+ * our own. The result works like any device buffer until it is closed. Needs nothing of the owner,
+ * who may also be this process. Any open can fail: then the data must go another way. Mappings are
+ * cached, within a bound, and dropped soon after their owner frees the memory. */
+bool opal_buffer_open(const opal_shared_buffer_t *shared, const opal_buffer_t *near,
+                      opal_buffer_t *mapped, opal_reason_t *why);
+void opal_buffer_close(opal_buffer_t *mapped);
+
+/* Taking turns on one GPU
+ *
+ * The compute engine takes some 140 us to pass from one process to another. So among ranks that
+ * share a GPU, the one that had it last should move the data for all.
+ */
+
+/* Identifies the GPU behind a buffer, the same in every process; zero for host memory. */
+uint64_t opal_device_of(const opal_buffer_t *buffer);
+
+/* Whether a peer's `device` is the GPU behind `mine`, and processes take turns on it. False under
+ * MPS, and when the path for different GPUs is forced. */
+bool opal_device_is_shared(const opal_buffer_t *mine, uint64_t device);
+
+/* Call it when the program hands over a device buffer. If the program has been outside the library
+ * for long enough to have run a kernel, this process is taken to hold that GPU. */
+void opal_device_note_arrival(const opal_buffer_t *buffer);
+
+/* The local rank that last had the GPU behind `buffer`, as far as the library can tell, or -1.
+ * Work that the library runs on the compute engine makes this process the holder. */
+int opal_device_holder(const opal_buffer_t *buffer);

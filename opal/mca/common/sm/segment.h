@@ -1,0 +1,39 @@
+/* Shared memory that another process on this node can attach without its owner's help.
+ *
+ * A segment is a memfd, so it has no name in the file system and goes when its last user does. A
+ * small thread hands descriptors over a Unix socket, to processes of the same user only. Pages
+ * are zero at first, and cost nothing until they are touched.
+ */
+#pragma once
+
+#include "opal/util/error.h"
+
+/* Names a descriptor that a process offers. Plain data: send it to the peer by any means. Keys are
+ * never reused, and a zeroed key names nothing. */
+typedef struct opal_sm_key {
+    uint64_t owner, serial;
+} opal_sm_key_t;
+
+/* Offers any descriptor, which stays the caller's, until it is withdrawn. */
+int opal_sm_offer(int descriptor, opal_sm_key_t *key);
+void opal_sm_withdraw(opal_sm_key_t key);
+
+/* A new descriptor for what a peer offers. It takes some tens of microseconds. */
+int opal_sm_fetch(opal_sm_key_t key, int *descriptor);
+
+typedef struct opal_segment {
+    void *base; /* page-aligned, and different in each process */
+    size_t size;
+    opal_sm_key_t key;
+    int descriptor; /* private */
+} opal_segment_t;
+
+/* `label` shows in /proc/PID/maps. */
+int opal_segment_create(opal_segment_t *segment, const char *label, size_t size);
+int opal_segment_attach(opal_segment_t *segment, opal_sm_key_t key);
+
+/* Ends the offer once every peer has attached, which frees the owner's descriptor. */
+void opal_segment_seal(opal_segment_t *segment);
+
+/* Unmaps it here; other processes keep theirs. Harmless on a zeroed segment. */
+void opal_segment_close(opal_segment_t *segment);

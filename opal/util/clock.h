@@ -1,0 +1,15 @@
+/* The monotonic clock, which all processes on a node share. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+enum { OPAL_MICROSECOND = 1000, OPAL_MILLISECOND = 1000000, OPAL_SECOND = 1000000000 };
+
+/* Nanoseconds. */
+static inline uint64_t opal_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t) now.tv_sec * OPAL_SECOND + (uint64_t) now.tv_nsec;
+}
