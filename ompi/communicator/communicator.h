@@ -26,9 +26,37 @@ struct ompi_comm {
     bool host_only;              /* the user asserted that no buffer is device memory */
 
     ompi_session_t *session; /* NULL in the world model */
+    ompi_info_t *hints;      /* NULL while all have their defaults */
+    uint64_t offspring;      /* how many collective constructors have run on it */
     ompi_attributes_t attributes;
     char name[MPI_MAX_OBJECT_NAME];
 };
+
+/* Makes a communicator out of `group`, which contains this process, and for an intercommunicator
+ * `remote`. Every member calls it with the same context, which no other communicator of theirs has
+ * ever had. It waits only if the pml must agree on something. It references the groups, and
+ * inherits the session and error handler of `parent`; with NULL there, errors are fatal. */
+int ompi_comm_new(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
+                  const ompi_comm_t *parent, ompi_comm_t **comm);
+
+/* A fresh context. All members get the same, if they all call this at the same point in their
+ * sequence of collective calls on `comm`. */
+uint64_t ompi_comm_next_context(ompi_comm_t *comm);
+
+/* As MPI_Comm_dup_with_info; with NULL for `info`, as MPI_Comm_dup. */
+int ompi_comm_dup(ompi_comm_t *comm, const ompi_info_t *info, ompi_comm_t **copy);
+
+/* As MPI_Comm_split. */
+int ompi_comm_split(ompi_comm_t *comm, int color, int key, ompi_comm_t **part);
+
+/* As MPI_Comm_free: deletes the attributes, releases the communicator and sets `*comm` to NULL. */
+int ompi_comm_free(ompi_comm_t **comm);
+
+/* MPI_COMM_WORLD or MPI_COMM_SELF; NULL outside the world model. */
+static inline ompi_comm_t *ompi_comm(MPI_Comm handle)
+{
+    return ompi_object_of(handle, OMPI_OBJECT_COMM);
+}
 
 /* A duplicate for the library's own traffic: no attributes, topology or hints, and errors are
  * returned. Collective. Give it up with ompi_release. */

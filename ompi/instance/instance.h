@@ -1,0 +1,27 @@
+/* The library as a counted instance: MPI_Init and each session hold it open.
+ *
+ * It opens for the first holder, closes after the last, and may then be opened again.
+ */
+#pragma once
+
+#include "ompi/object/object.h"
+
+typedef struct ompi_instance {
+    bool open;
+    int thread_level; /* the highest that any holder was given */
+} ompi_instance_t;
+
+extern ompi_instance_t ompi_instance;
+
+/* Each success is matched by one ompi_instance_drop. */
+int ompi_instance_hold(int thread_level);
+void ompi_instance_drop(void);
+
+/* For subsystems that start on first use: calls `closer` once, at the next close. The latest runs
+ * first, and all run while communication still works. Registering twice has no further effect. */
+void ompi_instance_at_close(void (*closer)(void));
+
+/* Calls `flush` whenever MPI_Finalize (with NULL) or MPI_Session_finalize begins its collective
+ * part: the place to wait for buffered sends or to part from connected jobs. The registration
+ * lasts until the next close. Registering twice has no further effect. */
+void ompi_instance_at_finalize(int (*flush)(ompi_session_t *session));
