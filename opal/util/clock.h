@@ -13,3 +13,11 @@ static inline uint64_t opal_now(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t) now.tv_sec * OPAL_SECOND + (uint64_t) now.tv_nsec;
 }
+
+/* A signal may cut it short. */
+static inline void opal_sleep(uint64_t nanoseconds)
+{
+    struct timespec span = {.tv_sec = (time_t) (nanoseconds / OPAL_SECOND),
+                            .tv_nsec = (long) (nanoseconds % OPAL_SECOND)};
+    nanosleep(&span, NULL);
+}

@@ -36,6 +36,9 @@ static inline void opal_unlock(void)
     }
 }
 
+/* Takes an enabled lock only if no other thread holds it or waits for it. */
+bool opal_lock_if_unwanted(void);
+
 /* Makes the lock real from now on. Call it between opal_lock and opal_unlock, before a second
  * thread can enter the library. */
 void opal_lock_enable(void);

@@ -1,0 +1,91 @@
+/* The slow paths of the library lock, and the start of helper threads. */
+#include "opal/util/lock.h"
+
+#include "opal/util/clock.h"
+#include "opal/util/error.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+/* A spin lock lets go with a plain store, where a mutex needs a second atomic operation. In
+ * return a waiter cannot be woken, so it spins, then yields, then naps. */
+enum { SPINS = 200, YIELDS = 50, NAP = 50 * OPAL_MICROSECOND };
+
+_Alignas(OPAL_CACHE_LINE) opal_library_lock_t opal_library_lock;
+
+static void back_off(unsigned tries)
+{
+    if (tries < SPINS) {
+        opal_cpu_relax();
+    } else if (tries < SPINS + YIELDS) {
+        sched_yield();
+    } else {
+        opal_sleep(NAP);
+    }
+}
+
+static bool is_held(void)
+{
+    return atomic_load_explicit(&opal_library_lock.held, memory_order_relaxed);
+}
+
+static bool has_waiters(void)
+{
+    return atomic_load_explicit(&opal_library_lock.waiters, memory_order_relaxed) > 0;
+}
+
+static bool take(void)
+{
+    return !is_held() &&
+           !atomic_exchange_explicit(&opal_library_lock.held, true, memory_order_acquire);
+}
+
+void opal_lock_contended(void)
+{
+    atomic_fetch_add_explicit(&opal_library_lock.waiters, 1, memory_order_relaxed);
+    for (unsigned tries = 0; !take(); tries++) {
+        back_off(tries);
+    }
+    atomic_fetch_sub_explicit(&opal_library_lock.waiters, 1, memory_order_relaxed);
+}
+
+bool opal_lock_if_unwanted(void)
+{
+    return !has_waiters() && take();
+}
+
+void opal_lock_enable(void)
+{
+    if (!opal_library_lock.enabled) {
+        atomic_store(&opal_library_lock.held, true);
+        opal_library_lock.enabled = true;
+    }
+}
+
+void opal_lock_pass(void)
+{
+    if (!has_waiters()) {
+        return;
+    }
+    opal_unlock();
+    for (unsigned tries = 0; has_waiters() && !is_held() && tries <= SPINS; tries++) {
+        back_off(tries);
+    }
+    opal_lock();
+}
+
+int opal_thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, NULL, body, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure) {
+        return opal_fail(OPAL_ERR_SYSTEM, "the thread \"%s\" could not be started (%s)", name,
+                         strerror(failure));
+    }
+    pthread_setname_np(*thread, name);
+    return OPAL_SUCCESS;
+}
