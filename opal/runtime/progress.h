@@ -7,7 +7,7 @@
  * the lock. It returns nonzero if it got anything done, or has device work in flight. */
 typedef struct opal_poller {
     int (*poll)(void);
-    bool rarely; /* polled about once a millisecond rather than on every turn */
+    bool rarely; /* polled every few milliseconds rather than on every turn */
     bool added;  /* private */
 } opal_poller_t;
 

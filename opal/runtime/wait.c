@@ -1,0 +1,153 @@
+/* What a thread does while it waits: spin, then yield, then sleep, and report a stall. */
+#include "opal/mca/mca.h"
+#include "opal/runtime/board.h"
+#include "opal/runtime/job.h"
+#include "opal/runtime/progress.h"
+#include "opal/util/clock.h"
+#include "opal/util/lock.h"
+
+#include <sched.h>
+
+enum {
+    SLOW_YIELD = OPAL_MILLISECOND,
+    LONGEST_AVOIDANCE = 100 * OPAL_MILLISECOND,
+    SHORTEST_NAP = OPAL_MICROSECOND,
+    LONGEST_NAP = OPAL_MILLISECOND,
+    STALL_AFTER = 500 * OPAL_MILLISECOND,
+    STALL_REPEAT = 200 * OPAL_MILLISECOND,
+};
+
+static struct {
+    int spin_turns;
+    int sleep_after;
+} settings;
+
+static const opal_param_t params[] = {
+    {.name = "spin_turns",
+     .type = OPAL_PARAM_INT,
+     .storage = &settings.spin_turns,
+     .fallback = "1000",
+     .help = "Idle polls after which a waiting rank offers its core to others. Ranks that "
+             "outnumber the cores offer it at once"},
+    {.name = "sleep_after",
+     .type = OPAL_PARAM_INT,
+     .storage = &settings.sleep_after,
+     .fallback = "50",
+     .help = "Milliseconds without progress after which a waiting rank sleeps between polls, for "
+             "at most 0.2% of the time waited; 0 for never"},
+    {0},
+};
+
+OPAL_PARAMS(opal_wait, params);
+
+static bool should_spin(unsigned idle_turns)
+{
+    return idle_turns < (unsigned) settings.spin_turns && !opal_job()->oversubscribed;
+}
+
+/* Yielding to another waiting rank takes a microsecond, but yielding to a process that computes
+ * loses a whole time slice, whereas a sleeper is let back in when it wakes. So after a slow yield
+ * we nap instead for a while. */
+static void yield_core(uint64_t now)
+{
+    static _Atomic uint64_t avoid_until;
+    if (now < atomic_load_explicit(&avoid_until, memory_order_relaxed)) {
+        opal_sleep(SHORTEST_NAP);
+        return;
+    }
+    sched_yield();
+    uint64_t lost = opal_now() - now;
+    if (lost > SLOW_YIELD) {
+        uint64_t until = now + lost + opal_min_size(8 * lost, LONGEST_AVOIDANCE);
+        atomic_store_explicit(&avoid_until, until, memory_order_relaxed);
+    }
+}
+
+static void rest(uint64_t now, uint64_t idle_time)
+{
+    bool long_wait =
+        settings.sleep_after && idle_time > (uint64_t) settings.sleep_after * OPAL_MILLISECOND;
+    opal_unlock();
+    if (long_wait) {
+        opal_sleep(opal_min_size(idle_time / 512, LONGEST_NAP));
+    } else {
+        yield_core(now);
+    }
+    opal_lock();
+}
+
+static void report_stall(opal_waiter_t *waiter, uint64_t now)
+{
+    char awaited[256] = "";
+    if (waiter->describe) {
+        waiter->describe(waiter->subject, awaited, sizeof awaited);
+    }
+    opal_board_stalled(opal_current_call ? opal_current_call : "MPI", awaited, waiter->idle_since);
+    waiter->stalled = true;
+    waiter->described_at = now;
+}
+
+void opal_wait_unstall(opal_waiter_t *waiter)
+{
+    waiter->stalled = false;
+    opal_board_resumed();
+}
+
+static OPAL_COLD void wait_idly(opal_waiter_t *waiter)
+{
+    uint64_t now = opal_now();
+    if (!waiter->idle_since) {
+        waiter->idle_since = now;
+    }
+    if (now - waiter->idle_since > STALL_AFTER && now - waiter->described_at > STALL_REPEAT) {
+        report_stall(waiter, now);
+    }
+    rest(now, now - waiter->idle_since);
+}
+
+static void share_lock(void)
+{
+    if (atomic_load_explicit(&opal_library_lock.waiters, memory_order_relaxed)) {
+        opal_lock_pass();
+    }
+}
+
+void opal_wait_step(opal_waiter_t *waiter)
+{
+    if (opal_progress()) {
+        waiter->idle_turns = 0;
+        waiter->idle_since = 0;
+        opal_wait_end(waiter);
+    } else if (should_spin(waiter->idle_turns)) {
+        waiter->idle_turns++;
+        opal_cpu_relax();
+    } else {
+        wait_idly(waiter);
+    }
+    share_lock();
+}
+
+/* The program may be computing between its tests, so this never sleeps for long. */
+void opal_progress_politely(void)
+{
+    static unsigned idle_turns;
+    enum { TURNS_BETWEEN_YIELDS = 16 };
+    if (opal_progress()) {
+        idle_turns = 0;
+    } else if (!should_spin(++idle_turns) && idle_turns >= TURNS_BETWEEN_YIELDS) {
+        idle_turns = 0;
+        rest(opal_now(), 0);
+    }
+    share_lock();
+}
+
+int opal_work_wait(opal_work_t *work)
+{
+    opal_waiter_t waiter = {0};
+    opal_work_drop(work, OPAL_SUCCESS);
+    while (work->holds > 0) {
+        opal_wait_step(&waiter);
+    }
+    opal_wait_end(&waiter);
+    return work->error;
+}
