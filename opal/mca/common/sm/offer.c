@@ -1,0 +1,199 @@
+/* Hands descriptors to other processes of the same user, over an abstract Unix socket. */
+#include "opal/mca/common/sm/segment.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/hash.h"
+#include "opal/util/lock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* The server has its own mutex, so that it answers whatever the library is doing. */
+static struct {
+    pthread_mutex_t mutex;
+    uint64_t owner; /* random; zero until the first offer */
+    uint64_t last_serial;
+    int listener;
+    opal_hash_t offers; /* serial to a boxed descriptor */
+} server = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* An answer is one byte, with the descriptor attached if it is still on offer. */
+struct answer {
+    char byte;
+    struct iovec vector;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
+
+static void answer_init(struct answer *answer)
+{
+    *answer = (struct answer){.vector = {.iov_base = &answer->byte, .iov_len = 1},
+                              .message = {.msg_iov = &answer->vector,
+                                          .msg_iovlen = 1,
+                                          .msg_control = answer->control,
+                                          .msg_controllen = sizeof answer->control}};
+}
+
+static socklen_t address_of(uint64_t owner, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "opaline-%016" PRIx64, owner);
+    return (socklen_t) (offsetof(struct sockaddr_un, sun_path) + 1 + (size_t) length);
+}
+
+static bool peer_is_same_user(int connection)
+{
+    struct ucred peer;
+    socklen_t length = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == geteuid();
+}
+
+static void answer_request(int connection)
+{
+    uint64_t serial;
+    if (!peer_is_same_user(connection) ||
+        TEMP_FAILURE_RETRY(recv(connection, &serial, sizeof serial, 0)) != sizeof serial) {
+        return;
+    }
+    struct answer answer;
+    answer_init(&answer);
+
+    pthread_mutex_lock(&server.mutex);
+    const int *descriptor = opal_hash_get(&server.offers, serial);
+    if (descriptor) {
+        struct cmsghdr *header = CMSG_FIRSTHDR(&answer.message);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        header->cmsg_len = CMSG_LEN(sizeof *descriptor);
+        memcpy(CMSG_DATA(header), descriptor, sizeof *descriptor);
+    } else {
+        answer.message.msg_controllen = 0;
+    }
+    sendmsg(connection, &answer.message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    pthread_mutex_unlock(&server.mutex);
+}
+
+static void *serve(void *unused OPAL_UNUSED)
+{
+    for (;;) {
+        int connection = accept4(server.listener, NULL, NULL, SOCK_CLOEXEC);
+        if (connection >= 0) {
+            answer_request(connection);
+            close(connection);
+        } else if (errno == EBADF || errno == ENOTSOCK) {
+            return NULL; /* the program has closed our descriptor */
+        } else {
+            opal_sleep(OPAL_MILLISECOND);
+        }
+    }
+}
+
+/* A child has no server thread, so its copy of the socket would leave callers waiting. */
+static void forget_in_child(void)
+{
+    if (server.owner) {
+        close(server.listener);
+        server.owner = 0;
+    }
+}
+
+static int start_server(void)
+{
+    uint64_t owner = 0;
+    struct sockaddr_un address;
+    server.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int error = OPAL_SUCCESS;
+    if (server.listener < 0 || getrandom(&owner, sizeof owner, 0) != sizeof owner ||
+        bind(server.listener, (struct sockaddr *) &address, address_of(owner, &address)) != 0 ||
+        listen(server.listener, SOMAXCONN) != 0) {
+        error = opal_fail(OPAL_ERR_SYSTEM, "no socket for sharing memory could be made (%s)",
+                          strerror(errno));
+    }
+    pthread_t thread;
+    if (!error) {
+        error = opal_thread_start(&thread, "opal-share", serve, NULL);
+    }
+    if (error) {
+        close(server.listener);
+        return error;
+    }
+    pthread_detach(thread);
+    pthread_atfork(NULL, NULL, forget_in_child);
+    server.owner = owner;
+    return OPAL_SUCCESS;
+}
+
+int opal_sm_offer(int descriptor, opal_sm_key_t *key)
+{
+    pthread_mutex_lock(&server.mutex);
+    int error = server.owner ? OPAL_SUCCESS : start_server();
+    if (!error) {
+        *key = (opal_sm_key_t){.owner = server.owner, .serial = ++server.last_serial};
+        opal_hash_put(&server.offers, key->serial,
+                      opal_duplicate(&descriptor, 1, sizeof descriptor));
+    }
+    pthread_mutex_unlock(&server.mutex);
+    return error;
+}
+
+void opal_sm_withdraw(opal_sm_key_t key)
+{
+    pthread_mutex_lock(&server.mutex);
+    if (key.owner == server.owner) {
+        free(opal_hash_remove(&server.offers, key.serial));
+    }
+    pthread_mutex_unlock(&server.mutex);
+}
+
+static int request(int connection, opal_sm_key_t key, int *descriptor)
+{
+    struct sockaddr_un address;
+    socklen_t length = address_of(key.owner, &address);
+    struct answer answer;
+    answer_init(&answer);
+    if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *) &address, length)) != 0) {
+        return opal_fail(OPAL_ERR_UNREACHABLE,
+                         "the owner of some shared memory has ended, or is in another network "
+                         "namespace (%s)",
+                         strerror(errno));
+    }
+    if (!peer_is_same_user(connection)) {
+        return opal_fail(OPAL_ERR_UNREACHABLE, "some shared memory belongs to another user");
+    }
+    if (TEMP_FAILURE_RETRY(send(connection, &key.serial, sizeof key.serial, MSG_NOSIGNAL)) < 0 ||
+        TEMP_FAILURE_RETRY(recvmsg(connection, &answer.message, MSG_CMSG_CLOEXEC)) != 1) {
+        return opal_fail(OPAL_ERR_UNREACHABLE, "the owner of some shared memory did not answer");
+    }
+    if (answer.message.msg_flags & MSG_CTRUNC) {
+        return opal_fail(OPAL_ERR_SYSTEM, "too many files are open to attach shared memory; raise "
+                                          "the limit with ulimit -n");
+    }
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&answer.message);
+    if (!header || header->cmsg_type != SCM_RIGHTS) {
+        return opal_fail(OPAL_ERR_NOT_FOUND, "some shared memory is no longer offered");
+    }
+    memcpy(descriptor, CMSG_DATA(header), sizeof *descriptor);
+    return OPAL_SUCCESS;
+}
+
+int opal_sm_fetch(opal_sm_key_t key, int *descriptor)
+{
+    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (connection < 0) {
+        return opal_fail(OPAL_ERR_SYSTEM,
+                         "no socket for attaching shared memory could be made (%s)",
+                         strerror(errno));
+    }
+    int error = request(connection, key, descriptor);
+    close(connection);
+    return error;
+}
