@@ -17,9 +17,20 @@ typedef struct opal_layout {
     ptrdiff_t extent;             /* from one item to the next */
     ptrdiff_t true_low, true_end; /* the data of an item lies in [true_low, true_end) */
     ptrdiff_t first;              /* where the first packed byte is */
-    bool one_piece;               /* an item is `size` bytes in order, from `first` */
-    bool dense;                   /* and items follow each other with no gap */
+    size_t root;                  /* the top node (layout_seek.h); zero if one_piece */
+    size_t pieces;                /* contiguous pieces in an item, at most */
+    size_t alignment; /* largest power of two that divides `extent` and every piece's displacement
+                         and length */
+    bool one_piece;   /* an item is `size` bytes in order, from `first` */
+    bool dense;       /* and items follow each other with no gap */
 } opal_layout_t;
+
+/* Initializes a static layout of `bytes` contiguous bytes, a power of two. Its id is its size. */
+#define OPAL_LAYOUT_DENSE(bytes) \
+    { \
+        .id = (bytes), .footprint = sizeof(opal_layout_t), .size = (bytes), .extent = (bytes), \
+        .true_end = (bytes), .pieces = 1, .alignment = (bytes), .one_piece = true, .dense = true \
+    }
 
 /* One byte an item. */
 extern const opal_layout_t *const opal_layout_bytes;
