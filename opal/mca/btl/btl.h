@@ -1,0 +1,85 @@
+/* Byte transports: each carries frames to other processes, reliably and in order.
+ *
+ * A transport does not look inside a frame. A component's query runs once in a process, offers its
+ * address with opal_job_put, and returns an opal_btl_t. Modules and endpoints last until exit,
+ * because sessions may start MPI again, and a peer may be sending by then already.
+ *
+ * No call here waits for a peer's program, and frames are delivered only from the transport's own
+ * poller. The listener sends from inside its callbacks, also to the peer that it is hearing from.
+ * A transport that loses a peer with data on the way ends the job.
+ */
+#pragma once
+
+#include "opal/mca/common/sm/single_copy.h"
+#include "opal/runtime/board.h"
+#include "opal/runtime/job.h"
+
+#include <stdatomic.h>
+
+enum {
+    OPAL_BTL_LEAST_FRAME_LIMIT = 1024,
+    OPAL_BTL_HEADER_LIMIT = 64, /* of a direct send */
+    OPAL_BTL_CLAIMS = 256,
+};
+
+typedef struct opal_btl opal_btl_t;
+
+/* A peer, as one transport sees it. The transport embeds this, zeroed but for the first four. */
+typedef struct opal_btl_endpoint {
+    const opal_btl_t *btl;
+    opal_name_t name;
+    size_t frame_limit; /* the longest frame that can be sent to it */
+    size_t eager_limit; /* the longest message that is worth sending before its receive is known */
+    void *owner;        /* the listener's */
+
+    /* The rest is set only where the two processes share memory. */
+    const opal_sm_process_t *process;
+    /* OPAL_BTL_CLAIMS words for each direction, zero at first, that both can reach. One side's
+     * `outgoing_claims` are the other's `incoming_claims`. NULL until that direction is in use. */
+    _Atomic uint32_t *incoming_claims, *outgoing_claims;
+} opal_btl_endpoint_t;
+
+/* Whom the transports tell of what arrives. Frames and headers are aligned to 8 bytes, and last
+ * until the callback returns. */
+typedef struct opal_btl_listener {
+    void (*deliver)(opal_btl_endpoint_t *from, const void *frame, size_t length);
+
+    /* The header of a direct send has arrived. Returns where its `bytes` of data belong. */
+    void *(*place)(opal_btl_endpoint_t *from, const void *header, size_t bytes);
+    /* That data is in place. Nothing else is delivered from this endpoint between the two calls. */
+    void (*placed)(opal_btl_endpoint_t *from, const void *header, size_t bytes);
+} opal_btl_listener_t;
+
+struct opal_btl {
+    opal_path_t path; /* under which its user counts the traffic */
+
+    /* Begins to poll. */
+    void (*start)(const opal_btl_listener_t *listener);
+    /* Waits until all that was sent has left this process, and stops polling. */
+    void (*stop)(void);
+
+    /* The endpoint for sending to a peer, of any job, or NULL and the reason. It may ask the
+     * launcher for the address, but a connection that takes time is finished by the poller. */
+    opal_btl_endpoint_t *(*connect)(opal_name_t peer, opal_reason_t *why);
+
+    /* Room for a frame, aligned to 8 bytes, or NULL if there is none now: the caller tries again on
+     * later turns. No other call to the transport comes before the commit, which has the same
+     * length. A sender may leave the library for long after a commit, so a transport that is
+     * still connecting or is congested should give no room, rather than keep frames back. */
+    void *(*reserve)(opal_btl_endpoint_t *to, size_t length);
+    void (*commit)(opal_btl_endpoint_t *to, size_t length);
+
+    /* Sends a header, which is copied, and any amount of host memory, which is not: `work` is held
+     * until the memory may be used again. It is never refused, and keeps its place among the
+     * frames. Needed only by a transport to other processes that shares no memory with them. */
+    void (*send_direct)(opal_btl_endpoint_t *to, const void *header, size_t header_length,
+                        const void *data, size_t bytes, opal_work_t *work);
+};
+
+/* Selects the transports, the first time, and starts them. */
+int opal_btl_open(const opal_btl_listener_t *listener);
+void opal_btl_close(void);
+
+/* Asks the transports in order of priority. Keep the answer: order holds only within an endpoint.
+ * The peer's frames may come through another. */
+int opal_btl_connect(opal_name_t peer, opal_btl_endpoint_t **endpoint);
