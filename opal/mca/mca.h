@@ -64,6 +64,16 @@ typedef struct opal_component {
  * result. */
 int opal_mca_open(void);
 
+/* For a launcher, after it has put its --mca settings into its own environment as OMPI_MCA_NAME.
+ * Opens the MCA, and checks every setting on behalf of the ranks: a bad value or an unknown
+ * component is an error, and an unknown name is reported. It sets OPALINE_MCA_CHECKED in the
+ * environment, so that ranks that inherit it do not report the same again. */
+int opal_mca_check(void);
+
+/* Says that the job spans nodes. Until then, a loadable component that serves only networks is
+ * opened only if the user names it. Call it before asking for candidates. */
+void opal_mca_expect_network(void);
+
 /* The components of a framework that `--mca FRAMEWORK LIST` allows, highest priority first, loaded
  * and with their parameters set. The array ends with NULL and lasts as long as the process. Asking
  * for a component that does not exist is an error. */

@@ -1,0 +1,63 @@
+# Builds the tools, the examples and the tests.
+
+# The tools: each folder of ompi/tools is one.
+
+TOOLS := $(notdir $(call folders_in,ompi/tools))
+tool_objects = $(call objects_of,$(call sources_under,$(1:%=ompi/tools/%)))
+
+$(TOOLS:%=bin/%): bin/%: $$(call tool_objects,$$*) obj/sources.list | $(LIBRARY)
+	$(call link,/../lib) $(LINK_LIBRARY)
+
+bin/mpicxx bin/mpic++:
+	$(call step,LN) ln -sf mpicc $@
+
+bin/mpiexec:
+	$(call step,LN) ln -sf mpirun $@
+
+STAGED += $(TOOLS:%=bin/%) $(if $(filter mpicc,$(TOOLS)),bin/mpicxx bin/mpic++) \
+    $(if $(filter mpirun,$(TOOLS)),bin/mpiexec)
+
+# The examples and tests: each C file is a program. With CUDA, a NAME.cu beside NAME.c joins it,
+# and NAME.c is compiled with WITH_CUDA.
+
+EXAMPLES := $(basename $(call find,examples/*.c))
+TESTS := $(basename $(filter-out test/standin/% test/support/%,$(call find,test/*/*.c)))
+PROGRAM_OBJECTS := $(call objects_of,$(call find,examples/*.c test/*/*.c))
+
+$(PROGRAM_OBJECTS): private MPI_INCLUDE = $(if $(MPI_HEADERS),include,$(srcdir)/ompi/include)
+$(PROGRAM_OBJECTS): | $(MPI_HEADERS)
+
+ifeq ($(HAVE_CUDA),1)
+CUDA_PROGRAMS := $(filter $(EXAMPLES) $(TESTS),$(basename $(call find,examples/*.cu test/*/*.cu)))
+CUDA_LIBRARIES := $(dir $(realpath $(NVCC)))../lib64
+$(CUDA_PROGRAMS): %: obj/%.cu.o
+$(CUDA_PROGRAMS): private PROGRAM_LIBS = -L$(CUDA_LIBRARIES) -lcudart_static -lstdc++ -lrt
+$(CUDA_PROGRAMS:%=obj/%.o): private EXTRA_CFLAGS = -DWITH_CUDA
+STANDIN := $(if $(call find,test/standin/*.c),test/standin/libcuda.so.1)
+endif
+
+$(EXAMPLES): %: obj/%.o | $(LIBRARY)
+	$(call link,/../lib) $(PROGRAM_LIBS) $(LIBRARY) -ldl -lm
+
+$(TESTS): %: obj/%.o obj/support.a | $(LIBRARY) $(STANDIN)
+	$(call link,/../../lib) obj/support.a $(PROGRAM_LIBS) $(LINK_LIBRARY) $(INTERNALS)
+
+# A unit test may also call functions of a component or a tool that the library does not export.
+UNIT_TESTS := $(basename $(shell cd $(srcdir) && grep -l 'run: unit' $(TESTS:=.c) /dev/null))
+$(UNIT_TESTS): obj/internals.a
+$(UNIT_TESTS): private INTERNALS = obj/internals.a $(LINK_LIBRARY)
+
+obj/support.a: $(call objects_of,$(call find,test/support/*.c))
+obj/internals.a: $(call component_objects,$(COMPONENTS)) $(call tool_objects,$(TOOLS)) obj/sources.list
+obj/support.a obj/internals.a:
+	$(call step,AR) rm -f $@ && $(AR) qcsT $@ $(filter %.o,$^)
+
+test/standin/libcuda.so.1: $(call objects_of,$(call find,test/standin/*.c))
+	$(call link,) $(SHARED) -Wl,-soname,$(@F) -ldl -lm
+
+.PHONY: examples tests run-tests
+examples: staged $(EXAMPLES)
+tests: examples $(TESTS) $(STANDIN)
+
+run-tests: tests
+	$(PYTHON) $(srcdir)/test/run --build . $(TESTFLAGS)
