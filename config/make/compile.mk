@@ -16,7 +16,8 @@ objects_of = $(patsubst %.c,obj/%.o,$1)
 step = $(AM_V_at)mkdir -p $(@D) && $(if $(AM_V_at),printf '  %-8s %s\n' $1 $@ &&)
 
 # $(call remember,text) is a recipe that touches its target only when the text has changed.
-remember = $(if $(subst x$(file <$@),,x$(strip $1)),$(shell mkdir -p $(@D))$(file >$@,$(strip $1)))
+remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
+    printf '%s\n' "$$text" | cmp -s - $@ || printf '%s\n' "$$text" >$@
 
 # Executables are position-independent in the same way as the library, so that they never hold
 # their own copy of one of its variables: the library binds to its own symbols directly.
