@@ -33,6 +33,7 @@ struct ompi_message {
     ompi_comm_t *comm;
 };
 
+/* A component's query returns one of these, ready for use. It runs again after a close. */
 typedef struct ompi_pml {
     int tag_limit; /* at least 2^20 - 1 */
 
@@ -58,7 +59,11 @@ typedef struct ompi_pml {
     int (*start_matched)(const opal_buffer_t *buffer, ompi_message_t *message,
                          ompi_request_t **request);
 
-    /* Waits until all that was sent has left this process, then frees everything. */
+    /* Called before this job meets another, to offer any address that only then is needed. */
+    int (*expect_other_jobs)(void);
+
+    /* Waits until all that was sent has left this process. Our addresses stay valid, and messages
+     * that nobody has received are kept, since the peers may have opened MPI again already. */
     void (*close)(void);
 } ompi_pml_t;
 
@@ -67,3 +72,10 @@ extern ompi_pml_t ompi_pml;
 
 int ompi_pml_open(void);
 void ompi_pml_close(void);
+
+/* For waits: "a message from rank 1 with tag 77 on MPI_COMM_WORLD", and the like for a send. */
+void ompi_pml_describe_receive(const ompi_envelope_t *envelope, char *text, size_t size);
+void ompi_pml_describe_send(const ompi_envelope_t *envelope, char *text, size_t size);
+
+/* The error for a message of `bytes` that met a buffer with less `room`. */
+int ompi_pml_truncated(const ompi_status_t *status, size_t bytes, size_t room);

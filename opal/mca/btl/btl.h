@@ -57,6 +57,9 @@ struct opal_btl {
     void (*start)(const opal_btl_listener_t *listener);
     /* Waits until all that was sent has left this process, and stops polling. */
     void (*stop)(void);
+    /* Other jobs are about to be met: a transport that has offered no address so far, because its
+     * own job had no need, does so now. May be NULL, and may be repeated. */
+    int (*expect_other_jobs)(void);
 
     /* The endpoint for sending to a peer, of any job, or NULL and the reason. It may ask the
      * launcher for the address, but a connection that takes time is finished by the poller. */
@@ -79,6 +82,8 @@ struct opal_btl {
 /* Selects the transports, the first time, and starts them. */
 int opal_btl_open(const opal_btl_listener_t *listener);
 void opal_btl_close(void);
+
+int opal_btl_expect_other_jobs(void);
 
 /* Asks the transports in order of priority. Keep the answer: order holds only within an endpoint.
  * The peer's frames may come through another. */

@@ -34,6 +34,16 @@ void opal_btl_close(void)
     }
 }
 
+int opal_btl_expect_other_jobs(void)
+{
+    int error = OPAL_SUCCESS;
+    for (int i = 0; i < transport_count && !error; i++) {
+        const opal_btl_t *btl = transports[i].module;
+        error = btl->expect_other_jobs ? btl->expect_other_jobs() : OPAL_SUCCESS;
+    }
+    return error;
+}
+
 int opal_btl_connect(opal_name_t peer, opal_btl_endpoint_t **endpoint)
 {
     char reasons[1024] = "";

@@ -1,0 +1,201 @@
+/* Carries frames between the processes of one node: makes our segment, and joins the peers'. */
+
+#include "opal/mca/btl/sm/sm.h"
+
+#include "opal/mca/mca.h"
+#include "opal/util/alloc.h"
+#include "opal/util/hash.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define ADDRESS_KEY "btl.sm"
+
+enum {
+    GUEST_MAILBOXES = 1024, /* for other jobs; further processes come by another transport */
+    LEAST_RING = 16 << 10,
+    LARGEST_RING = 256 << 10,
+    LEAST_CELLS = 64,
+    RING_BYTES_A_CELL = 1024,
+    FRAMES_A_RING = 4,
+};
+
+static struct {
+    size_t eager_limit, memory;
+} settings;
+
+static const opal_param_t params[] = {
+    {"eager_limit", OPAL_PARAM_SIZE, &settings.eager_limit, "16k",
+     "Largest host message that is sent without waiting for its receive", .maximum = 1 << 30},
+    {"memory", OPAL_PARAM_SIZE, &settings.memory, "4m",
+     "Shared memory that a rank divides among the node's other ranks, giving each from 16 to "
+     "256 KiB. Only what is used is taken",
+     .minimum = 0},
+    {0},
+};
+
+sm_address_t sm_self;
+sm_lobby_t *sm_lobby;
+
+static opal_btl_t module;
+static opal_hash_t peers;   /* by name */
+static sm_peer_t **senders; /* by mailbox */
+
+static sm_peer_t *add_peer(const sm_address_t *address)
+{
+    sm_peer_t *peer = opal_alloc(1, sizeof *peer);
+    peer->address = *address;
+    peer->endpoint = (opal_btl_endpoint_t){.btl = &module,
+                                           .name = address->name,
+                                           .frame_limit = address->ring_size / FRAMES_A_RING,
+                                           .eager_limit = settings.eager_limit,
+                                           .process = &peer->address.process};
+    opal_hash_put(&peers, address->name, peer);
+    return peer;
+}
+
+static size_t mailbox_offset(const sm_address_t *owner, uint32_t mailbox)
+{
+    return owner->lobby_size + (size_t) mailbox * owner->mailbox_size;
+}
+
+static sm_cursor_t first_cursor(sm_mailbox_t *mailbox, const sm_address_t *owner)
+{
+    return (sm_cursor_t){.mailbox = mailbox,
+                         .ring = (char *) mailbox + owner->mailbox_size - owner->ring_size,
+                         .cell_mask = owner->cell_count - 1,
+                         .ring_mask = owner->ring_size - 1};
+}
+
+sm_peer_t *sm_sender_in(uint32_t mailbox)
+{
+    sm_mailbox_t *shared = (void *) ((char *) sm_lobby + mailbox_offset(&sm_self, mailbox));
+    if (!senders[mailbox] && atomic_load_explicit(&shared->has_sender, memory_order_acquire)) {
+        sm_peer_t *peer = opal_hash_get(&peers, shared->sender.name);
+        peer = peer ? peer : add_peer(&shared->sender);
+        peer->in = first_cursor(shared, &sm_self);
+        peer->endpoint.incoming_claims = shared->claims;
+        senders[mailbox] = peer;
+    }
+    return senders[mailbox];
+}
+
+static void *map_part(int descriptor, size_t offset, size_t size, opal_reason_t *why)
+{
+    void *part = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t) offset);
+    if (part == MAP_FAILED) {
+        return opal_decline(why, "its shared memory could not be mapped (%s)", strerror(errno));
+    }
+    return part;
+}
+
+/* Maps the lobby and one mailbox only: whole segments would add up on a node with many ranks. */
+static bool take_mailbox(sm_peer_t *peer, int descriptor, opal_reason_t *why)
+{
+    const sm_address_t *owner = &peer->address;
+    if (!peer->lobby) {
+        peer->lobby = map_part(descriptor, 0, owner->lobby_size, why);
+    }
+    if (!peer->lobby) {
+        return false;
+    }
+    uint32_t taken = atomic_fetch_add(&peer->lobby->mailboxes_taken, 1);
+    sm_mailbox_t *mailbox =
+        taken < owner->mailbox_count
+            ? map_part(descriptor, mailbox_offset(owner, taken), owner->mailbox_size, why)
+            : opal_decline(why, "all of its %u mailboxes are taken", owner->mailbox_count);
+    if (!mailbox) {
+        return false;
+    }
+    mailbox->sender = sm_self;
+    atomic_store_explicit(&mailbox->has_sender, true, memory_order_release);
+    peer->out = first_cursor(mailbox, owner);
+    peer->bell_bit = UINT64_C(1) << (taken % SM_BELL_BITS);
+    peer->endpoint.outgoing_claims = mailbox->claims;
+    return true;
+}
+
+static sm_peer_t *look_up(opal_name_t name, opal_reason_t *why)
+{
+    if (name == sm_self.name) {
+        return opal_decline(why, "it is this process");
+    }
+    if (!opal_job_is_local(name)) {
+        return opal_decline(why, "it runs on another node");
+    }
+    void *address = NULL;
+    size_t length = 0;
+    int error = opal_job_get(name, ADDRESS_KEY, &address, &length);
+    sm_peer_t *peer = !error && length == sizeof(sm_address_t)
+                          ? add_peer(address)
+                          : opal_decline(why, "it offers no shared memory");
+    free(address);
+    return peer;
+}
+
+static opal_btl_endpoint_t *sm_connect(opal_name_t name, opal_reason_t *why)
+{
+    sm_peer_t *peer = opal_hash_get(&peers, name);
+    peer = peer ? peer : look_up(name, why);
+    if (!peer) {
+        return NULL;
+    }
+    int descriptor;
+    int error = opal_sm_fetch(peer->address.key, &descriptor);
+    if (error) {
+        return opal_decline(why, "%s", opal_error_text(error));
+    }
+    bool connected = peer->out.mailbox || take_mailbox(peer, descriptor, why);
+    close(descriptor);
+    return connected ? &peer->endpoint : NULL;
+}
+
+static sm_address_t plan_segment(const opal_job_t *job)
+{
+    size_t page = (size_t) sysconf(_SC_PAGESIZE);
+    size_t ring = LARGEST_RING;
+    while (ring > LEAST_RING && ring * (size_t) job->local_size > settings.memory) {
+        ring /= 2;
+    }
+    size_t cells = opal_max_size(ring / RING_BYTES_A_CELL, LEAST_CELLS);
+    size_t mailbox = sizeof(sm_mailbox_t) + cells * sizeof(sm_cell_t) + ring;
+    return (sm_address_t){.name = job->self,
+                          .process = *opal_sm_self(),
+                          .mailbox_count = (uint32_t) job->local_size + GUEST_MAILBOXES,
+                          .cell_count = (uint32_t) cells,
+                          .ring_size = (uint32_t) ring,
+                          .lobby_size = (uint32_t) page,
+                          .mailbox_size = (uint32_t) opal_round_up(mailbox, page)};
+}
+
+/* A rank that is alone on its node takes part too, for the jobs that it may meet. */
+static void *sm_query(opal_reason_t *why)
+{
+    opal_segment_t segment;
+    sm_self = plan_segment(opal_job());
+    int error = opal_segment_create(&segment, "opaline-mailboxes",
+                                    mailbox_offset(&sm_self, sm_self.mailbox_count));
+    if (!error) {
+        sm_self.key = segment.key;
+        error = opal_job_put(ADDRESS_KEY, &sm_self, sizeof sm_self);
+    }
+    if (error) {
+        opal_segment_close(&segment);
+        return opal_decline(why, "%s", opal_error_text(error));
+    }
+    /* A core dump would otherwise fill in every page of it. */
+    (void) madvise(segment.base, segment.size, MADV_DONTDUMP);
+    sm_lobby = segment.base;
+    senders = opal_alloc(sm_self.mailbox_count, sizeof(sm_peer_t *));
+    module = (opal_btl_t){.path = OPAL_PATH_SHARED_MEMORY,
+                          .start = sm_start,
+                          .stop = sm_stop,
+                          .connect = sm_connect,
+                          .reserve = sm_reserve,
+                          .commit = sm_commit};
+    return &module;
+}
+
+OPAL_COMPONENT(btl, sm, .priority = 50, .params = params, .query = sm_query);

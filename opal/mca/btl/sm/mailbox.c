@@ -1,0 +1,179 @@
+/* Writes frames into peers' mailboxes, and reads our own. */
+
+#include "opal/mca/btl/sm/sm.h"
+
+enum {
+    MOST_WATCHED = 32,
+    FRAMES_BEFORE_WATCHING = 32, /* more than the odd barrier brings */
+};
+
+static const opal_btl_listener_t *listener;
+static sm_peer_t *watched[MOST_WATCHED];
+static int watched_count;
+
+static uint32_t ring_space(size_t length)
+{
+    return (uint32_t) opal_round_up(length, OPAL_CACHE_LINE);
+}
+
+static sm_cell_t *next_cell(const sm_cursor_t *cursor)
+{
+    return &cursor->mailbox->cells[cursor->cells & cursor->cell_mask];
+}
+
+/* Writing */
+
+/* The reader's counts are in a line that it keeps writing, so we look only when we must. */
+static void learn_limits(sm_peer_t *peer)
+{
+    sm_mailbox_t *mailbox = peer->out.mailbox;
+    peer->cell_limit =
+        atomic_load_explicit(&mailbox->cells_read, memory_order_acquire) + peer->out.cell_mask + 1;
+    peer->byte_limit =
+        atomic_load_explicit(&mailbox->bytes_read, memory_order_acquire) + peer->out.ring_mask + 1;
+}
+
+/* Where a long frame goes: one that would straddle the end of the ring starts over. */
+static uint32_t next_position(const sm_cursor_t *out, size_t length)
+{
+    uint32_t until_end = out->ring_mask + 1 - (out->bytes & out->ring_mask);
+    return length <= until_end ? out->bytes : out->bytes + until_end;
+}
+
+static bool has_room(const sm_peer_t *peer, uint32_t end)
+{
+    return peer->out.cells != peer->cell_limit && (int32_t) (peer->byte_limit - end) >= 0;
+}
+
+static __attribute__((noinline)) void *reserve_with_care(sm_peer_t *peer, size_t length)
+{
+    const sm_cursor_t *out = &peer->out;
+    bool is_short = length <= SM_SHORT_FRAME;
+    uint32_t position = next_position(out, length);
+    uint32_t end = is_short ? out->bytes : position + ring_space(length);
+    if (!has_room(peer, end)) {
+        learn_limits(peer);
+        if (!has_room(peer, end)) {
+            return NULL;
+        }
+    }
+    return is_short ? next_cell(out)->frame : out->ring + (position & out->ring_mask);
+}
+
+void *sm_reserve(opal_btl_endpoint_t *to, size_t length)
+{
+    sm_peer_t *peer = (sm_peer_t *) to;
+    if (OPAL_LIKELY(length <= SM_SHORT_FRAME && peer->out.cells != peer->cell_limit)) {
+        return next_cell(&peer->out)->frame;
+    }
+    return reserve_with_care(peer, length);
+}
+
+static void ring_bell(sm_peer_t *peer)
+{
+    if (atomic_load_explicit(&peer->out.mailbox->watched, memory_order_relaxed)) {
+        peer->bell_bit = 0;
+    } else {
+        atomic_fetch_or_explicit(&peer->lobby->bell, peer->bell_bit, memory_order_release);
+    }
+}
+
+void sm_commit(opal_btl_endpoint_t *to, size_t length)
+{
+    sm_peer_t *peer = (sm_peer_t *) to;
+    sm_cursor_t *out = &peer->out;
+    sm_cell_t *cell = next_cell(out);
+    if (length > SM_SHORT_FRAME) {
+        uint32_t position = next_position(out, length);
+        out->bytes = position + ring_space(length);
+        cell->position = position;
+    }
+    cell->length = (uint32_t) length;
+    atomic_store_explicit(&cell->number, ++out->cells, memory_order_release);
+    if (OPAL_UNLIKELY(peer->bell_bit)) {
+        ring_bell(peer);
+    }
+}
+
+/* Reading */
+
+static bool has_frame(const sm_cursor_t *in)
+{
+    return atomic_load_explicit(&next_cell(in)->number, memory_order_acquire) == in->cells + 1;
+}
+
+/* Reads at most one lap. That covers all that was there at the start, and lets others have a turn.
+ */
+static __attribute__((noinline)) void read_frames(sm_peer_t *peer)
+{
+    sm_cursor_t *in = &peer->in;
+    uint32_t last = in->cells + in->cell_mask + 1;
+    do {
+        const sm_cell_t *cell = next_cell(in);
+        if (OPAL_LIKELY(cell->length <= SM_SHORT_FRAME)) {
+            listener->deliver(&peer->endpoint, cell->frame, cell->length);
+        } else {
+            listener->deliver(&peer->endpoint, in->ring + (cell->position & in->ring_mask),
+                              cell->length);
+            in->bytes = cell->position + ring_space(cell->length);
+            atomic_store_explicit(&in->mailbox->bytes_read, in->bytes, memory_order_release);
+        }
+        in->cells++;
+    } while (in->cells != last && has_frame(in));
+    atomic_store_explicit(&in->mailbox->cells_read, in->cells, memory_order_release);
+}
+
+static void watch_if_busy(sm_peer_t *peer)
+{
+    atomic_bool *is_watched = &peer->in.mailbox->watched;
+    if (peer->in.cells >= FRAMES_BEFORE_WATCHING && watched_count < MOST_WATCHED &&
+        !atomic_load_explicit(is_watched, memory_order_relaxed)) {
+        watched[watched_count++] = peer;
+        atomic_store_explicit(is_watched, true, memory_order_relaxed);
+    }
+}
+
+static __attribute__((noinline)) void answer_bell(void)
+{
+    uint64_t bits = atomic_exchange_explicit(&sm_lobby->bell, 0, memory_order_acquire);
+    size_t taken = opal_min_size(atomic_load(&sm_lobby->mailboxes_taken), sm_self.mailbox_count);
+    for (; bits; bits &= bits - 1) {
+        for (uint32_t i = (uint32_t) __builtin_ctzll(bits); i < taken; i += SM_BELL_BITS) {
+            sm_peer_t *peer = sm_sender_in(i);
+            if (peer && has_frame(&peer->in)) {
+                read_frames(peer);
+                watch_if_busy(peer);
+            }
+        }
+    }
+}
+
+static int sm_poll(void)
+{
+    int activity = 0;
+    for (int i = 0; i < watched_count; i++) {
+        if (has_frame(&watched[i]->in)) {
+            read_frames(watched[i]);
+            activity = 1;
+        }
+    }
+    if (atomic_load_explicit(&sm_lobby->bell, memory_order_relaxed)) {
+        answer_bell();
+        activity = 1;
+    }
+    return activity;
+}
+
+static opal_poller_t poller = {.poll = sm_poll};
+
+void sm_start(const opal_btl_listener_t *new_listener)
+{
+    listener = new_listener;
+    opal_poller_add(&poller);
+}
+
+/* What we have sent is in the peers' own segments already. */
+void sm_stop(void)
+{
+    opal_poller_remove(&poller);
+}

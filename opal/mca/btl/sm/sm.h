@@ -1,0 +1,84 @@
+/* The shared memory of btl/sm, and what each side keeps about it.
+ *
+ * Each process owns one sparse segment: a lobby, then mailboxes. On first contact a sender takes
+ * the next mailbox and maps it, with no help from the owner. A mailbox has one writer and one
+ * reader. It is a ring of cells, each a cache line that holds a short frame, and a ring of bytes
+ * for longer ones.
+ *
+ * A sender rings the lobby's bell after each frame, until the owner begins to watch its mailbox.
+ * So an idle turn costs the same with any number of peers, and a busy pair needs one cache line.
+ */
+#pragma once
+
+#include "opal/mca/btl/btl.h"
+#include "opal/mca/common/sm/segment.h"
+
+/* Processors fetch cache lines in pairs, so what different sides write lies this far apart. */
+#define SM_APART _Alignas(2 * OPAL_CACHE_LINE)
+
+enum { SM_SHORT_FRAME = OPAL_CACHE_LINE - 8, SM_BELL_BITS = 64 };
+
+/* How to reach a process. Offered through the launcher, and left in each mailbox that it takes. */
+typedef struct sm_address {
+    opal_name_t name;
+    opal_sm_key_t key;
+    opal_sm_process_t process;
+    uint32_t mailbox_count;
+    uint32_t cell_count, ring_size; /* powers of two */
+    uint32_t lobby_size, mailbox_size;
+} sm_address_t;
+
+typedef struct sm_lobby {
+    SM_APART _Atomic uint64_t bell; /* bit b: look in the mailboxes b, b + 64 and so on */
+    _Atomic uint32_t mailboxes_taken;
+} sm_lobby_t;
+
+typedef struct sm_cell {
+    _Atomic uint32_t number; /* of the frame, from 1; written last */
+    uint32_t length;
+    union {
+        char frame[SM_SHORT_FRAME];
+        uint32_t position; /* of a longer frame in the ring of bytes, before wrapping */
+    };
+} sm_cell_t;
+
+typedef struct sm_mailbox {
+    SM_APART sm_address_t sender;
+    atomic_bool has_sender;
+    atomic_bool watched;
+    SM_APART _Atomic uint32_t cells_read, bytes_read;
+    SM_APART _Atomic uint32_t claims[OPAL_BTL_CLAIMS];
+    SM_APART sm_cell_t cells[]; /* the ring of bytes follows */
+} sm_mailbox_t;
+
+/* One side's place in a mailbox. The counts wrap around. */
+typedef struct sm_cursor {
+    sm_mailbox_t *mailbox; /* NULL until this direction is used */
+    char *ring;
+    uint32_t cell_mask, ring_mask;
+    uint32_t cells, bytes; /* written or read so far */
+} sm_cursor_t;
+
+typedef struct sm_peer {
+    opal_btl_endpoint_t endpoint;
+    sm_cursor_t out, in;
+    uint32_t cell_limit, byte_limit; /* how far `out` may go, as last seen */
+    sm_lobby_t *lobby;               /* the peer's */
+    uint64_t bell_bit;               /* zero once the peer watches our mailbox */
+    sm_address_t address;
+} sm_peer_t;
+
+extern sm_address_t sm_self;
+extern sm_lobby_t *sm_lobby;
+
+/* component.c */
+
+/* The peer in one of our own mailboxes, or NULL if none has finished moving in. */
+sm_peer_t *sm_sender_in(uint32_t mailbox);
+
+/* mailbox.c */
+
+void sm_start(const opal_btl_listener_t *listener);
+void sm_stop(void);
+void *sm_reserve(opal_btl_endpoint_t *to, size_t length);
+void sm_commit(opal_btl_endpoint_t *to, size_t length);
