@@ -1,6 +1,6 @@
 /* What a rank shows to mpirun while it runs: stalled waits, and the traffic on each path.
  *
- * Under another launcher, or none, the counts are still kept and the rest does nothing.
+ * Under another launcher, or none, the paths are still counted and stalls are not shown.
  */
 #pragma once
 

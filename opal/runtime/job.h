@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "opal/runtime/packet.h"
 #include "opal/runtime/progress.h"
 #include "opal/util/error.h"
 
@@ -25,6 +26,12 @@ static inline uint32_t opal_name_job(opal_name_t name)
 static inline uint32_t opal_name_rank(opal_name_t name)
 {
     return (uint32_t) name;
+}
+
+/* Orders ints for qsort and bsearch. */
+static inline int opal_compare_ranks(const void *left, const void *right)
+{
+    return *(const int *) left - *(const int *) right;
 }
 
 typedef struct opal_job {
@@ -53,10 +60,12 @@ void opal_job_set_active(bool active);
 /* Valid after opal_job_open. */
 const opal_job_t *opal_job(void);
 
-/* Ends every process of the job. */
+/* Ends every process of the job. `why` is shown once for the job, after the rank's name: "called
+ * MPI_Abort with error code 3". It is NULL if the reason has been printed already. */
 _Noreturn void opal_job_abort(int exit_code, const char *why);
 
-/* Offers a value to all other processes. They can see it after opal_job_commit. */
+/* Offers a value, or replaces one. The job's other ranks see what was offered at the first commit,
+ * for as long as this process lives. Other jobs see what was offered when it was introduced. */
 int opal_job_put(const char *key, const void *value, size_t length);
 int opal_job_commit(void);
 
@@ -73,8 +82,12 @@ bool opal_job_is_local(opal_name_t peer);
 /* The peer's host name, for messages, for the caller to free. Blocks. */
 char *opal_job_host_of(opal_name_t peer);
 
-/* Makes another job known, so that its processes can be named. Returns its number. */
-uint32_t opal_job_learn(const char *name_space);
+/* The same in all processes that share a kernel, a network and a host name. */
+uint64_t opal_job_node_identity(void);
 
-/* The namespace of a known job, or NULL. */
-const char *opal_job_name_space(uint32_t number);
+/* Adds one field to `packet` that tells a process of another job who this is, and what it offers.
+ */
+void opal_job_introduce(opal_packet_t *packet);
+
+/* Takes in such a field. The functions above then work for that process. False if it is garbled. */
+bool opal_job_meet(opal_fields_t introduction, opal_name_t *name);

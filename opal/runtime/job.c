@@ -1,0 +1,234 @@
+/* Joins the job, waits for it, and leaves or ends it. */
+#include "opal/runtime/job.h"
+
+#include "opal/runtime/board_layout.h"
+#include "opal/runtime/launcher.h"
+#include "opal/runtime/local_name.h"
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/hash.h"
+#include "opal/util/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+static char host[HOST_NAME_MAX + 1];
+static pmix_proc_t self;
+static const int only_rank = 0;
+
+static opal_job_t job = {.size = 1,
+                         .local_size = 1,
+                         .local_peers = &only_rank,
+                         .node_count = 1,
+                         .universe_size = 1,
+                         .host = host,
+                         .name_space = self.nspace};
+static bool is_active;
+
+const opal_job_t *opal_job(void)
+{
+    return &job;
+}
+
+static int learn_local_peers(void)
+{
+    char *list = opal_launcher_text(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
+    if (!list) {
+        return opal_fail(OPAL_ERR_NOT_FOUND, "the launcher did not say which ranks share %s", host);
+    }
+    size_t count = 0, capacity = 0;
+    int *peers = NULL;
+    job.local_rank = 0;
+    for (char *rest = list, *word; (word = strsep(&rest, ","));) {
+        peers = opal_grow(peers, count, &capacity, sizeof *peers);
+        peers[count] = (int) strtol(word, NULL, 10);
+        job.local_rank += peers[count++] < job.rank;
+    }
+    free(list);
+    qsort(peers, count, sizeof *peers, opal_compare_ranks);
+    job.local_peers = peers;
+    job.local_size = (int) count;
+    return OPAL_SUCCESS;
+}
+
+static int join_launched(void)
+{
+    int error = opal_launcher_connect(&self);
+    if (error) {
+        return error;
+    }
+    job.launched = true;
+    job.spawned = getenv(OPAL_PARENT_PORT_VARIABLE) != NULL;
+    job.rank = (int) self.rank;
+    job.size = opal_launcher_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, 0);
+    if (job.rank >= job.size) {
+        return opal_fail(OPAL_ERR_NOT_FOUND, "the launcher did not say how large the job is");
+    }
+    error = learn_local_peers();
+
+    if (job.local_size < job.size) {
+        job.node_count = opal_launcher_number(PMIX_RANK_WILDCARD, PMIX_NUM_NODES, 2);
+    }
+    int universe = opal_launcher_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, 0);
+    job.universe_size = universe > job.size ? universe : job.size;
+    const char *app = getenv(OPAL_APP_NUMBER_VARIABLE);
+    job.app_number =
+        app && *app ? (int) strtol(app, NULL, 10) : opal_launcher_number(self.rank, PMIX_APPNUM, 0);
+    job.oversubscribed = opal_board_attached() ? opal_board_attached()->oversubscribed
+                                               : job.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+    return error;
+}
+
+static void stand_alone(void)
+{
+    uint64_t serial;
+    if (getrandom(&serial, sizeof serial, 0) != sizeof serial) {
+        serial = opal_hash_mix(opal_now(), (uint64_t) getpid());
+    }
+    snprintf(self.nspace, sizeof self.nspace, "opaline-%016" PRIx64, serial);
+}
+
+static int join(void)
+{
+    if (!getenv("PMIX_NAMESPACE")) {
+        stand_alone();
+        return opal_launcher_refuse_foreign();
+    }
+    switch (opal_board_claim()) {
+    case OPAL_CLAIM_NESTED:
+        stand_alone();
+        return OPAL_SUCCESS;
+    case OPAL_CLAIM_SPENT:
+        return opal_fail(OPAL_ERR_OTHER, "an MPI program has already run as this rank.\n"
+                                         "Start each program with an mpirun of its own");
+    default:
+        return join_launched();
+    }
+}
+
+/* Without mpirun's board the launcher's name service decides, and failing that each node. */
+static bool is_first_in_job(const char *topic)
+{
+    uint64_t key = opal_hash_text(job.number, topic);
+    if (opal_board_attached()) {
+        return opal_board_is_first(key);
+    }
+    if (job.size == 1) {
+        return true;
+    }
+    char name[64];
+    snprintf(name, sizeof name, "opaline-said-%016" PRIx64, key);
+    pmix_status_t status = opal_launcher_publish(name, host);
+    if (status == PMIX_SUCCESS || status == PMIX_ERR_DUPLICATE_KEY) {
+        return status == PMIX_SUCCESS;
+    }
+    return opal_local_name_claim(name) >= 0 || errno != EADDRINUSE;
+}
+
+static void abort_after_message(int exit_code)
+{
+    opal_job_abort(exit_code, NULL);
+}
+
+int opal_job_open(void)
+{
+    static bool tried;
+    static int error;
+    if (tried) {
+        return error;
+    }
+    tried = true;
+    gethostname(host, sizeof host - 1);
+    error = join();
+    if (error) {
+        return error;
+    }
+    job.number = (uint32_t) opal_hash_text(0, self.nspace);
+    job.self = opal_name(job.number, (uint32_t) job.rank);
+
+    char prefix[sizeof host + 40];
+    snprintf(prefix, sizeof prefix, "%srank %d on %s", job.spawned ? "spawned " : "", job.rank,
+             host);
+    opal_log_set_origin(&(opal_log_origin_t){
+        .prefix = prefix, .is_first = is_first_in_job, .abort_job = abort_after_message});
+    return OPAL_SUCCESS;
+}
+
+void opal_job_set_active(bool active)
+{
+    is_active = active;
+    opal_board_set_state(active ? OPAL_RANK_ACTIVE : OPAL_RANK_FINISHED);
+}
+
+/* A destructor runs after the program's exit handlers, which may still finalize MPI. */
+__attribute__((destructor)) static void leave(void)
+{
+    if (!opal_launcher_is_connected()) {
+        return;
+    }
+    if (is_active) {
+        /* mpirun sees this on the board. Some other launchers would let the peers wait for ever. */
+        if (!opal_board_attached() && job.size > 1) {
+            opal_job_abort(1, "exited without calling MPI_Finalize");
+        }
+        return;
+    }
+    opal_board_leave();
+    opal_launcher_disconnect();
+}
+
+void opal_job_abort(int exit_code, const char *why)
+{
+    /* The shell sees only the low byte, and a failure must not look like success. */
+    int status = exit_code && !(exit_code & 0xff) ? 1 : exit_code & 0xff;
+    fflush(stdout);
+    bool mpirun_will_tell = opal_board_attached() && opal_launcher_is_connected();
+    if (why && !mpirun_will_tell) {
+        opal_log_once("abort", "%s", why);
+    }
+    if (opal_launcher_is_connected()) {
+        opal_board_post_paths();
+        PMIx_Abort(status, why ? why : "", NULL, 0);
+    }
+    _exit(status);
+}
+
+enum { FENCE_PENDING = 1 }; /* no PMIx status is positive */
+
+static void fence_finished(pmix_status_t status, void *result)
+{
+    atomic_store((_Atomic pmix_status_t *) result, status);
+}
+
+static void describe_fence(const void *subject OPAL_UNUSED, char *text, size_t size)
+{
+    snprintf(text, size, "the other ranks to make the same call");
+}
+
+int opal_job_fence(void)
+{
+    if (job.size == 1) {
+        return OPAL_SUCCESS;
+    }
+    _Atomic pmix_status_t result = FENCE_PENDING;
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, fence_finished, (void *) &result);
+    if (status == PMIX_SUCCESS) {
+        opal_waiter_t waiter = {.describe = describe_fence};
+        while ((status = result) == FENCE_PENDING) {
+            opal_wait_step(&waiter);
+        }
+        opal_wait_end(&waiter);
+    }
+    if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {
+        /* Usually a rank has died. The launcher will say which, and end us before we confuse it. */
+        opal_sleep(OPAL_SECOND);
+        return opal_fail(OPAL_ERR_UNREACHABLE, "waiting for the job's other ranks failed (%s)",
+                         PMIx_Error_string(status));
+    }
+    return OPAL_SUCCESS;
+}

@@ -1,0 +1,194 @@
+/* Talks to the launcher as a PMIx client. */
+#include "opal/runtime/launcher.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/log.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static pmix_proc_t identity;
+static _Atomic pid_t connected_process;
+
+static void launcher_lost(size_t registration OPAL_UNUSED, pmix_status_t status OPAL_UNUSED,
+                          const pmix_proc_t *source OPAL_UNUSED, pmix_info_t info[] OPAL_UNUSED,
+                          size_t info_count OPAL_UNUSED, pmix_info_t *results OPAL_UNUSED,
+                          size_t result_count OPAL_UNUSED, pmix_event_notification_cbfunc_fn_t done,
+                          void *done_argument)
+{
+    if (connected_process) {
+        opal_log("the launcher has gone, so this rank ends too");
+        _exit(1);
+    }
+    if (done) {
+        done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, done_argument);
+    }
+}
+
+int opal_launcher_connect(pmix_proc_t *self)
+{
+    /* PMIx's thread inherits this mask, which keeps the program's handlers off it. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pmix_status_t status = PMIx_Init(&identity, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (status != PMIX_SUCCESS) {
+        return opal_fail(OPAL_ERR_UNREACHABLE,
+                         "the launcher's PMIx server could not be reached (%s).\n"
+                         "If no launcher started this program, unset the PMIX_ variables",
+                         PMIx_Error_string(status));
+    }
+    connected_process = getpid();
+    *self = identity;
+
+    pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    PMIx_Register_event_handler(&lost, 1, NULL, 0, launcher_lost, NULL, NULL);
+    return OPAL_SUCCESS;
+}
+
+void opal_launcher_disconnect(void)
+{
+    connected_process = 0;
+    PMIx_Finalize(NULL, 0);
+}
+
+bool opal_launcher_is_connected(void)
+{
+    return connected_process == getpid();
+}
+
+static void release(pmix_value_t *value)
+{
+    if (value) {
+        PMIx_Value_destruct(value);
+        free(value);
+    }
+}
+
+static pmix_value_t *get_known(pmix_rank_t rank, const char *key)
+{
+    static const pmix_info_t optional = OPAL_PMIX_INFO(PMIX_OPTIONAL, PMIX_BOOL, flag, true);
+    pmix_proc_t process = identity;
+    process.rank = rank;
+    pmix_value_t *value = NULL;
+    return PMIx_Get(&process, key, &optional, 1, &value) == PMIX_SUCCESS ? value : NULL;
+}
+
+int opal_launcher_number(pmix_rank_t rank, const char *key, int fallback)
+{
+    pmix_value_t *value = get_known(rank, key);
+    bool known = value && (value->type == PMIX_UINT32 || value->type == PMIX_INT);
+    int number = known ? (int) value->data.uint32 : fallback;
+    release(value);
+    return number;
+}
+
+char *opal_launcher_text(pmix_rank_t rank, const char *key)
+{
+    pmix_value_t *value = get_known(rank, key);
+    bool known = value && value->type == PMIX_STRING && value->data.string;
+    char *text = known ? opal_strdup(value->data.string) : NULL;
+    release(value);
+    return text;
+}
+
+int opal_launcher_store(const char *key, const void *bytes, size_t length)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *) bytes, length}};
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
+    if (status == PMIX_SUCCESS) {
+        status = PMIx_Commit();
+    }
+    if (status != PMIX_SUCCESS) {
+        return opal_fail(OPAL_ERR_UNREACHABLE, "the launcher did not take this rank's data (%s)",
+                         PMIx_Error_string(status));
+    }
+    return OPAL_SUCCESS;
+}
+
+int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length)
+{
+    pmix_proc_t process = identity;
+    process.rank = (pmix_rank_t) rank;
+    pmix_value_t *value = NULL;
+    pmix_status_t status;
+    /* Servers give up on a slow rank after a time of their own, but the key is sure to come. */
+    while ((status = PMIx_Get(&process, key, NULL, 0, &value)) == PMIX_ERR_TIMEOUT ||
+           status == PMIX_ERR_NOT_FOUND) {
+        opal_sleep(2 * (uint64_t) OPAL_MILLISECOND);
+    }
+    if (status != PMIX_SUCCESS || value->type != PMIX_BYTE_OBJECT) {
+        release(value);
+        return opal_fail(OPAL_ERR_UNREACHABLE, "the launcher could not reach rank %d (%s)", rank,
+                         PMIx_Error_string(status));
+    }
+    *length = value->data.bo.size;
+    *bytes = opal_duplicate(value->data.bo.bytes, *length, 1);
+    release(value);
+    return OPAL_SUCCESS;
+}
+
+pmix_status_t opal_launcher_publish(const char *key, const char *text)
+{
+    pmix_info_t info = {.value = {.type = PMIX_STRING, .data.string = (char *) text}};
+    snprintf(info.key, sizeof info.key, "%s", key);
+    return opal_launcher_is_connected() ? PMIx_Publish(&info, 1) : PMIX_ERR_NOT_SUPPORTED;
+}
+
+pmix_status_t opal_launcher_unpublish(const char *key)
+{
+    char *keys[] = {(char *) key, NULL};
+    return opal_launcher_is_connected() ? PMIx_Unpublish(keys, NULL, 0) : PMIX_ERR_NOT_SUPPORTED;
+}
+
+char *opal_launcher_look_up(const char *key)
+{
+    pmix_pdata_t entry = {0};
+    snprintf(entry.key, sizeof entry.key, "%s", key);
+    if (!opal_launcher_is_connected() || PMIx_Lookup(&entry, 1, NULL, 0) != PMIX_SUCCESS) {
+        return NULL;
+    }
+    char *text = entry.value.type == PMIX_STRING ? opal_strdup(entry.value.data.string) : NULL;
+    PMIx_Value_destruct(&entry.value);
+    return text;
+}
+
+static long number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+int opal_launcher_refuse_foreign(void)
+{
+    static const char use_ours[] = "Use Opaline's mpirun, prterun, or srun --mpi=pmix";
+    static const struct {
+        const char *size, *rank, *fix;
+    } signs[] = {
+        {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "Add --mpi=pmix to srun, or use mpirun"},
+        {"PMI_SIZE", "PMI_RANK", use_ours},
+        {"MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK", use_ours},
+        {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", use_ours},
+    };
+    for (size_t i = 0; i < OPAL_COUNT_OF(signs); i++) {
+        long size = number_in(signs[i].size);
+        if (size < 2) {
+            continue;
+        }
+        if (number_in(signs[i].rank) > 0) {
+            /* The launcher may kill rank 0 when we exit, so let it speak first. */
+            opal_sleep(OPAL_SECOND);
+            _exit(1);
+        }
+        return opal_fail(OPAL_ERR_UNREACHABLE,
+                         "%ld ranks were started by a launcher without PMIx (%s is set), so they "
+                         "cannot find each other.\n%s",
+                         size, signs[i].size, signs[i].fix);
+    }
+    return OPAL_SUCCESS;
+}

@@ -1,0 +1,175 @@
+/* What processes offer each other, and where they run.
+ *
+ * All of a process's values travel as one record, so a missing key is known to be missing without
+ * a timeout. Ranks of this job fetch it from the launcher; other jobs get it by introduction.
+ */
+#include "opal/runtime/job.h"
+
+#include "opal/runtime/launcher.h"
+#include "opal/util/alloc.h"
+#include "opal/util/hash.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char record_key[] = "opaline.values";
+static const char host_key[] = "host";
+
+struct acquaintance {
+    bool is_local;
+    size_t length;
+    char record[];
+};
+
+static opal_packet_t offered; /* keys and values in turn; the last of a key counts */
+static opal_hash_t acquaintances;
+
+static bool find(opal_fields_t record, const char *key, opal_fields_t *value)
+{
+    bool found = false;
+    opal_fields_t field;
+    for (const char *next;
+         (next = opal_fields_take_text(&record)) && opal_fields_take(&record, &field);) {
+        if (strcmp(next, key) == 0) {
+            *value = field;
+            found = true;
+        }
+    }
+    return found;
+}
+
+int opal_job_put(const char *key, const void *value, size_t length)
+{
+    opal_fields_t old;
+    if (!find(opal_packet_fields(&offered), key, &old) || old.length != length) {
+        opal_packet_add_text(&offered, key);
+        opal_packet_add(&offered, value, length);
+    } else if (length > 0) {
+        memcpy(offered.bytes + (old.bytes - offered.bytes), value, length);
+    }
+    return OPAL_SUCCESS;
+}
+
+int opal_job_commit(void)
+{
+    static bool committed;
+    if (committed) {
+        return OPAL_SUCCESS;
+    }
+    committed = true;
+    opal_job_put(host_key, opal_job()->host, strlen(opal_job()->host) + 1);
+    return opal_job()->size > 1 ? opal_launcher_store(record_key, offered.bytes, offered.length)
+                                : OPAL_SUCCESS;
+}
+
+static int copy_value(opal_fields_t record, const char *key, void **value, size_t *length)
+{
+    opal_fields_t found;
+    if (!find(record, key, &found)) {
+        return opal_fail(OPAL_ERR_NOT_FOUND, "a peer does not offer %s", key);
+    }
+    *value = opal_duplicate(found.bytes, found.length, 1);
+    *length = found.length;
+    return OPAL_SUCCESS;
+}
+
+int opal_job_get(opal_name_t peer, const char *key, void **value, size_t *length)
+{
+    if (peer == opal_job()->self) {
+        return copy_value(opal_packet_fields(&offered), key, value, length);
+    }
+    if (opal_name_job(peer) != opal_job()->number) {
+        const struct acquaintance *known = opal_hash_get(&acquaintances, peer);
+        if (!known) {
+            return opal_fail(OPAL_ERR_UNREACHABLE, "rank %u of another job was never connected",
+                             opal_name_rank(peer));
+        }
+        return copy_value((opal_fields_t){known->record, known->length}, key, value, length);
+    }
+    void *record;
+    size_t record_length;
+    int error =
+        opal_launcher_fetch((int) opal_name_rank(peer), record_key, &record, &record_length);
+    if (!error) {
+        error = copy_value((opal_fields_t){record, record_length}, key, value, length);
+        free(record);
+    }
+    return error;
+}
+
+bool opal_job_is_local(opal_name_t peer)
+{
+    const opal_job_t *job = opal_job();
+    if (opal_name_job(peer) != job->number) {
+        const struct acquaintance *known = opal_hash_get(&acquaintances, peer);
+        return known && known->is_local;
+    }
+    int rank = (int) opal_name_rank(peer);
+    return job->node_count == 1 || bsearch(&rank, job->local_peers, (size_t) job->local_size,
+                                           sizeof rank, opal_compare_ranks);
+}
+
+char *opal_job_host_of(opal_name_t peer)
+{
+    if (opal_job_is_local(peer)) {
+        return opal_strdup(opal_job()->host);
+    }
+    void *name = NULL;
+    size_t length = 0;
+    bool known = opal_job_get(peer, host_key, &name, &length) == OPAL_SUCCESS;
+    char *text = known ? opal_format("%.*s", (int) length, (char *) name) : opal_strdup("?");
+    free(name);
+    return text;
+}
+
+uint64_t opal_job_node_identity(void)
+{
+    char boot[64] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file) {
+        if (!fgets(boot, sizeof boot, file)) {
+            boot[0] = '\0';
+        }
+        fclose(file);
+    }
+    struct stat network;
+    uint64_t seed = stat("/proc/self/ns/net", &network) == 0 ? network.st_ino : 0;
+    return opal_hash_text(opal_hash_text(seed, boot), opal_job()->host);
+}
+
+void opal_job_introduce(opal_packet_t *packet)
+{
+    uint64_t node = opal_job_node_identity();
+    opal_packet_t introduction = {0};
+    opal_packet_add(&introduction, &opal_job()->self, sizeof(opal_name_t));
+    opal_packet_add(&introduction, &node, sizeof node);
+    opal_packet_add(&introduction, offered.bytes, offered.length);
+    opal_packet_add(packet, introduction.bytes, introduction.length);
+    free(introduction.bytes);
+}
+
+bool opal_job_meet(opal_fields_t introduction, opal_name_t *name)
+{
+    static uint64_t own_node;
+    uint64_t node;
+    opal_fields_t record;
+    if (!opal_fields_take_exactly(&introduction, name, sizeof *name) ||
+        !opal_fields_take_exactly(&introduction, &node, sizeof node) ||
+        !opal_fields_take(&introduction, &record)) {
+        return false;
+    }
+    if (opal_name_job(*name) == opal_job()->number) {
+        return true;
+    }
+    if (!own_node) {
+        own_node = opal_job_node_identity();
+    }
+    struct acquaintance *known = opal_alloc(1, sizeof *known + record.length);
+    known->is_local = node == own_node;
+    known->length = record.length;
+    memcpy(known->record, record.bytes, record.length);
+    free(opal_hash_get(&acquaintances, *name));
+    opal_hash_put(&acquaintances, *name, known);
+    return true;
+}
