@@ -7,7 +7,7 @@
 #include "ompi/object/object.h"
 
 typedef struct ompi_instance {
-    bool open;
+    bool open, was_open;
     int thread_level; /* the highest that any holder was given */
 } ompi_instance_t;
 

@@ -37,6 +37,16 @@ typedef enum ompi_object_kind {
     OMPI_OBJECT_FILE,
 } ompi_object_kind_t;
 
+/* What messages and conversions need to know about a kind. */
+typedef struct ompi_object_type {
+    const char *noun; /* with its article */
+    const char *null_name;
+    void *null_handle;
+    int error_class;
+} ompi_object_type_t;
+
+const ompi_object_type_t *ompi_object_type(ompi_object_kind_t kind);
+
 typedef struct ompi_object {
     void (*destroy)(struct ompi_object *object); /* frees it; NULL if it is static */
     ompi_object_kind_t kind;
@@ -101,6 +111,11 @@ static inline void *ompi_handle_of(const void *any, void *null_handle)
     bool predefined = object->number > 0 && object->number < OMPI_PREDEFINED_LIMIT;
     return predefined ? (void *) (uintptr_t) object->number : (void *) object;
 }
+
+/* Between handles and ints, for toint and fromint. An object keeps its number for life. Something
+ * that is not valid converts to something that is not valid. These take the lock themselves. */
+int ompi_handle_to_int(const void *handle, ompi_object_kind_t kind);
+void *ompi_handle_from_int(int number, ompi_object_kind_t kind);
 
 /* Communicators, windows, files and sessions begin with this: errors are raised on them. */
 typedef struct ompi_scope {

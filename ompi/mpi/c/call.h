@@ -1,0 +1,53 @@
+/* What the generated bindings do on the way into and out of every call. */
+#pragma once
+
+#include "ompi/errhandler/errhandler.h"
+#include "ompi/instance/instance.h"
+#include "opal/runtime/progress.h"
+#include "opal/util/lock.h"
+
+/* Marks each call for a profiler. Both functions run without the lock. */
+typedef struct ompi_tracer {
+    void (*begin)(const char *call);
+    void (*end)(void);
+} ompi_tracer_t;
+
+/* NULL unless calls are traced. It may be set during a call, and must then stay valid. */
+extern const ompi_tracer_t *ompi_tracer;
+
+typedef struct ompi_call {
+    const ompi_tracer_t *tracer;
+    bool holds_early_lock;
+} ompi_call_t;
+
+static inline ompi_call_t ompi_call_enter(const char *name)
+{
+    ompi_call_t call = {.tracer = ompi_tracer};
+    if (OPAL_UNLIKELY(call.tracer)) {
+        call.tracer->begin(name);
+    }
+    opal_lock();
+    opal_current_call = name;
+    return call;
+}
+
+static inline void ompi_call_leave(ompi_call_t call)
+{
+    opal_unlock();
+    if (OPAL_UNLIKELY(call.tracer)) {
+        call.tracer->end();
+    }
+}
+
+/* For calls that any thread may make at any time, even before the library lock is real. */
+ompi_call_t ompi_call_enter_early(const char *name);
+void ompi_call_leave_early(ompi_call_t call);
+
+/* The error of a call that needs the instance while it is closed. */
+int ompi_call_too_soon(void) OPAL_COLD;
+
+/* Raises the error on `scope`, which may be NULL, and returns what the user gets. */
+int ompi_call_fail(const char *name, void *scope, int error) OPAL_COLD;
+
+/* The same for the tool interface, which has codes of its own and no handlers. */
+int ompi_call_fail_tool(int error) OPAL_COLD;

@@ -1,0 +1,152 @@
+"""Writes the C of a function from the API tables."""
+
+from __future__ import annotations
+
+import re
+
+from tables import Field, Function, Parameter, Table
+
+EXPORTED = '__attribute__((visibility("default")))'
+
+
+def fields_of(function: Function, parameter: Parameter) -> list[Field]:
+    """The lines of the parameter's kind that apply to this form, with its names filled in."""
+    form = "large" if function.is_large else "small"
+    chosen = [line for line in parameter.fields if line.form in ("", form)]
+    converted = any(line.key == "local" for line in chosen)
+    names = {
+        "name": parameter.name,
+        "user": f"user_{parameter.name}" if converted else parameter.name,
+        "value": f"{parameter.name}_value",
+        "label": f'"{parameter.name}"',
+    }
+    return [line.filled(names) for line in chosen]
+
+
+def texts(function: Function, parameter: Parameter, key: str) -> list[str]:
+    return [line.text for line in fields_of(function, parameter) if line.key == key]
+
+
+def declaration(function: Function, parameter: Parameter, *, public: bool) -> str:
+    if parameter.declaration:
+        return parameter.declaration
+    prefix = "" if public or not texts(function, parameter, "local") else "user_"
+    base, bracket, dimensions = texts(function, parameter, "type")[-1].partition("[")
+    base = base.strip()
+    space = "" if base.endswith("*") else " "
+    return f"{base}{space}{prefix}{parameter.name}{bracket}{dimensions}"
+
+
+def signature(function: Function, prefix: str, *, public: bool) -> str:
+    """The head of the function, folded to 100 columns."""
+    items = [declaration(function, one, public=public) for one in function.parameters] or ["void"]
+    lines = [f"{function.options.get('returns', 'int')} {prefix}{function.name}({items[0]}"]
+    for item in items[1:]:
+        if len(lines[-1]) + len(item) + len(", );") > 100:
+            lines[-1] += ","
+            lines.append(f"    {item}")
+        else:
+            lines[-1] += f", {item}"
+    return "\n".join(lines) + ")"
+
+
+def prototypes(table: Table, prefix: str) -> str:
+    return "".join(f"{signature(one, prefix, public=True)};\n" for one in table.functions.values())
+
+
+def in_checking_order(function: Function) -> list[Parameter]:
+    """Those that errors are raised on come first, and each comes after those it mentions."""
+    by_name = {parameter.name: parameter for parameter in function.parameters}
+    seen: set[str] = set()
+    ordered: list[Parameter] = []
+
+    def visit(name: str) -> None:
+        if name in by_name and name not in seen:
+            seen.add(name)
+            for other in by_name[name].mentions:
+                visit(other)
+            ordered.append(by_name[name])
+
+    for parameter in sorted(function.parameters, key=lambda one: not texts(function, one, "scope")):
+        visit(parameter.name)
+    return ordered
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def checks(function: Function, parameter: Parameter) -> list[str]:
+    lines = []
+    for line in fields_of(function, parameter):
+        if line.key == "do":
+            lines.append(f"{line.text};")
+        elif line.key == "check":
+            lines.append(f"if (OPAL_UNLIKELY(error = {line.text})) goto done;")
+        elif line.key == "require":
+            condition, _, failure = line.text.partition(" else ")
+            lines.append(f"if (OPAL_UNLIKELY(!({condition})) && (error = {failure})) goto done;")
+    if parameter.condition and lines:
+        return [f"if ({parameter.condition}) {{", *indented(lines), "}"]
+    return lines
+
+
+def results(function: Function, parameter: Parameter) -> list[str]:
+    lines = [f"{text};" for text in texts(function, parameter, "after")]
+    lines += [f"if (!error) error = {text};" for text in texts(function, parameter, "success")]
+    if parameter.condition and lines:
+        return [f"if ({parameter.condition}) {{", *indented(lines), "}"]
+    return lines
+
+
+def invocation(function: Function) -> str:
+    text = function.implementation
+    if re.fullmatch(r"[a-z_]+_\w+", text):
+        text += "(...)"
+    names = ", ".join(parameter.name for parameter in function.parameters if parameter.name)
+    return text.replace("...", names).replace("$large", str(function.is_large).lower())
+
+
+def body(function: Function) -> list[str]:
+    options = function.options
+    if "returns" in options:
+        return [f"return {invocation(function)};"]
+
+    def every(key: str) -> list[str]:
+        return [text for one in function.parameters for text in texts(function, one, key)]
+
+    name = f'"{function.name}"'
+    early = "_early" if "anytime" in options or "tool" in options else ""
+    lines = [f"ompi_call_t this_call = ompi_call_enter{early}({name});", "int error = 0;"]
+    lines += [f"{text};" for text in every("local")]
+    if not early:
+        lines.append("if (OPAL_UNLIKELY(!ompi_instance.open)) {")
+        lines += ["    error = ompi_call_too_soon();", "    goto done;", "}"]
+    for parameter in in_checking_order(function):
+        lines += checks(function, parameter)
+    lines.append(f"error = {invocation(function)};")
+    for parameter in function.parameters:
+        lines += results(function, parameter)
+    lines.append("done: OPAL_UNUSED;")
+    lines += [f"{text};" for text in every("finally")]
+    scope = options.get("scope") or [*every("scope"), "NULL"][0]
+    failure = f"ompi_call_fail({name}, {scope}, error)"
+    if "tool" in options:
+        failure = "ompi_call_fail_tool(error)"
+    lines.append(f"if (OPAL_UNLIKELY(error)) error = {failure};")
+    return [*lines, f"ompi_call_leave{early}(this_call);", "return error;"]
+
+
+def definition(function: Function) -> str:
+    head = signature(function, "P", public=False)
+    name = function.name
+    alias = f'extern __typeof__(P{name}) {name} __attribute__((weak, alias("P{name}"))) {EXPORTED};'
+    return "\n".join([f"{EXPORTED} {head};", head, "{", *indented(body(function)), "}", alias, ""])
+
+
+def bindings(table: Table, origin: str) -> str:
+    """A C file with all the functions of a table."""
+    opening = [f"/* Generated from {origin}. */"]
+    opening += [f'#include "{header}"' for header in table.includes]
+    opening += ['#pragma GCC diagnostic ignored "-Wunused-parameter"', ""]
+    return "\n".join(opening + [definition(function) for function in table.functions.values()])
