@@ -19,8 +19,8 @@ typedef struct opal_layout {
     ptrdiff_t first;              /* where the first packed byte is */
     size_t root;                  /* the top node (layout_seek.h); zero if one_piece */
     size_t pieces;                /* contiguous pieces in an item, at most */
-    size_t alignment; /* largest power of two that divides `extent` and every piece's displacement
-                         and length */
+    size_t alignment; /* the largest power of two in `extent`, all displacements and lengths */
+    bool ascending;   /* each piece of an item lies wholly after the one before */
     bool one_piece;   /* an item is `size` bytes in order, from `first` */
     bool dense;       /* and items follow each other with no gap */
 } opal_layout_t;
@@ -29,7 +29,8 @@ typedef struct opal_layout {
 #define OPAL_LAYOUT_DENSE(bytes) \
     { \
         .id = (bytes), .footprint = sizeof(opal_layout_t), .size = (bytes), .extent = (bytes), \
-        .true_end = (bytes), .pieces = 1, .alignment = (bytes), .one_piece = true, .dense = true \
+        .true_end = (bytes), .pieces = 1, .alignment = (bytes), .ascending = true, \
+        .one_piece = true, .dense = true \
     }
 
 /* One byte an item. */
