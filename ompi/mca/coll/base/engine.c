@@ -1,0 +1,265 @@
+/* Runs schedules, for blocking, non-blocking and persistent collectives alike.
+ *
+ * A rank that meets an error keeps it and takes all its remaining steps, so that no other rank
+ * waits for it in vain.
+ */
+
+#include "ompi/mca/coll/base/framework.h"
+#include "ompi/mca/coll/base/plan.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/util/alloc.h"
+
+#include <stdio.h>
+
+typedef struct collective {
+    ompi_request_t request;
+    ompi_coll_kind_t kind;
+    ompi_comm_t *comm;
+    ompi_op_t *op;
+    ompi_datatype_t *datatype;
+    int tag;
+    ompi_plan_t plan;
+
+    /* The run in progress */
+    size_t round_first, round_end; /* in steps */
+    ompi_request_t **messages;     /* one for each step; set for those of this round */
+    opal_work_t round;
+    opal_task_t next_round;
+    bool lacks_temporaries; /* so it moves no data, and its messages are empty */
+    int error;
+} collective_t;
+
+static void note_error(collective_t *collective, int error)
+{
+    if (!collective->error) {
+        collective->error = error;
+    }
+}
+
+static opal_buffer_t view_of(const collective_t *collective, ompi_region_t region)
+{
+    opal_buffer_t view = opal_buffer_host(NULL, 0);
+    if (!collective->lacks_temporaries) {
+        ompi_space_view(&collective->plan.spaces[region.space], region, &view);
+    }
+    return view;
+}
+
+static void message_done(ompi_request_t *message, void *round)
+{
+    opal_work_drop(round, message->error);
+}
+
+static void start_message(collective_t *collective, const ompi_step_t *step,
+                          ompi_request_t **message)
+{
+    bool sending = step->kind == OMPI_STEP_SEND;
+    opal_buffer_t buffer = view_of(collective, sending ? step->from : step->to);
+    /* The odd tag keeps these apart from collectives on the local communicator itself. */
+    ompi_envelope_t envelope = {
+        .comm = step->peer.own_group ? collective->comm->local : collective->comm,
+        .peer = step->peer.rank,
+        .tag = collective->tag + step->peer.own_group,
+        .channel = OMPI_CHANNEL_COLLECTIVE,
+    };
+    int error = sending ? ompi_pml.start_send(&buffer, &envelope, message)
+                        : ompi_pml.start_receive(&buffer, &envelope, message);
+    if (error) {
+        *message = NULL;
+        note_error(collective, error);
+        return;
+    }
+    opal_work_hold(&collective->round);
+    ompi_request_when_complete(*message, message_done, &collective->round);
+}
+
+static void start_copy(collective_t *collective, const ompi_step_t *step)
+{
+    const ompi_space_t *spaces = collective->plan.spaces;
+    if (step->from.bytes > step->to.bytes) {
+        note_error(collective, opal_fail(MPI_ERR_TRUNCATE,
+                                         "a block of %zu bytes is sent, and there is room for %zu",
+                                         step->from.bytes, step->to.bytes));
+    }
+    size_t bytes = opal_min_size(step->from.bytes, step->to.bytes);
+    size_t to = step->to.offset, from = step->from.offset;
+    for (size_t i = 0; i < step->repeat.times; i++) {
+        ompi_space_copy(&spaces[step->to.space], to, &spaces[step->from.space], from, bytes,
+                        &collective->round);
+        to += (size_t) step->repeat.to_stride;
+        from += (size_t) step->repeat.from_stride;
+    }
+}
+
+static void start_reduce(collective_t *collective, const ompi_step_t *step)
+{
+    opal_buffer_t out = view_of(collective, step->to);
+    opal_buffer_t left = view_of(collective, step->from);
+    opal_buffer_t right = view_of(collective, step->right);
+    ompi_op_apply(collective->op, collective->datatype, &out, &left, &right, &collective->round);
+}
+
+static void round_done(opal_work_t *round)
+{
+    opal_defer(&OPAL_CONTAINER_OF(round, collective_t, round)->next_round);
+}
+
+/* Returns whether the round is over already. If not, its end will run `next_round`. */
+static bool start_round(collective_t *collective)
+{
+    const ompi_step_t *steps = collective->plan.schedule.steps;
+    opal_work_open(&collective->round, round_done);
+    size_t at = collective->round_first;
+    for (; steps[at].kind != OMPI_STEP_WAIT; at++) {
+        if (steps[at].kind == OMPI_STEP_SEND || steps[at].kind == OMPI_STEP_RECEIVE) {
+            start_message(collective, &steps[at], &collective->messages[at]);
+        } else if (collective->lacks_temporaries) {
+            continue;
+        } else if (steps[at].kind == OMPI_STEP_COPY) {
+            start_copy(collective, &steps[at]);
+        } else {
+            start_reduce(collective, &steps[at]);
+        }
+    }
+    collective->round_end = at;
+    if (collective->round.holds == 1) {
+        return true;
+    }
+    opal_work_drop(&collective->round, MPI_SUCCESS);
+    return false;
+}
+
+/* Programs get away with a receive count that is too generous, as long as the message lands in one
+ * block of their own. Anywhere else the missing bytes would pass for data. */
+static bool may_be_short(const collective_t *collective, ompi_region_t region)
+{
+    const ompi_partition_t *blocks = &collective->plan.spaces[OMPI_SPACE_RECEIVE].partition;
+    return !collective->op && region.space == OMPI_SPACE_RECEIVE &&
+           (blocks->offsets || region.bytes == blocks->unit_bytes);
+}
+
+static void end_round(collective_t *collective)
+{
+    note_error(collective, collective->round.error);
+    for (size_t at = collective->round_first; at < collective->round_end; at++) {
+        const ompi_step_t *step = &collective->plan.schedule.steps[at];
+        ompi_request_t *message = collective->messages[at];
+        if (message && step->kind == OMPI_STEP_RECEIVE && !collective->error &&
+            message->status.bytes < step->to.bytes && !may_be_short(collective, step->to)) {
+            collective->error = opal_fail(
+                MPI_ERR_COUNT,
+                "rank %d sent %zu bytes where %zu were due: the ranks' counts differ, or it failed",
+                step->peer.rank, message->status.bytes, step->to.bytes);
+        }
+        ompi_release(message);
+        collective->messages[at] = NULL;
+    }
+    collective->round_first = collective->round_end + 1;
+}
+
+static void advance(collective_t *collective)
+{
+    while (collective->round_first < collective->plan.schedule.step_count) {
+        if (!start_round(collective)) {
+            return;
+        }
+        end_round(collective);
+    }
+    ompi_plan_put_temporaries(&collective->plan);
+    ompi_request_complete(&collective->request, collective->error);
+}
+
+static void run_next_round(opal_task_t *task)
+{
+    collective_t *collective = OPAL_CONTAINER_OF(task, collective_t, next_round);
+    end_round(collective);
+    advance(collective);
+}
+
+static int start(ompi_request_t *request)
+{
+    collective_t *collective = (collective_t *) request;
+    collective->error = ompi_plan_get_temporaries(&collective->plan);
+    collective->lacks_temporaries = collective->error != MPI_SUCCESS;
+    collective->round_first = collective->round_end = 0;
+    advance(collective);
+    return MPI_SUCCESS;
+}
+
+static int cancel(OPAL_UNUSED ompi_request_t *request)
+{
+    return opal_fail(MPI_ERR_REQUEST, "a collective operation cannot be cancelled");
+}
+
+static void describe(const void *request, char *text, size_t size)
+{
+    const collective_t *collective = request;
+    const char *name = ompi_coll_kind_name(collective->kind);
+    const char *label = ompi_comm_label(collective->comm);
+    for (size_t at = collective->round_first; at < collective->round_end; at++) {
+        const ompi_request_t *message = collective->messages[at];
+        if (message && !message->complete) {
+            snprintf(text, size, "rank %d in a collective (%s) on %s",
+                     collective->plan.schedule.steps[at].peer.rank, name, label);
+            return;
+        }
+    }
+    snprintf(text, size, "a collective (%s) on %s", name, label);
+}
+
+static void destroy(ompi_object_t *object)
+{
+    collective_t *collective = (collective_t *) object;
+    ompi_plan_free(&collective->plan);
+    ompi_release(collective->op);
+    ompi_release(collective->datatype);
+    ompi_release(collective->comm);
+    free((void *) collective->messages);
+    free(collective);
+}
+
+static ompi_request_t *make(const ompi_coll_call_t *call, bool persistent)
+{
+    static const ompi_request_methods_t once = {.cancel = cancel, .describe = describe};
+    static const ompi_request_methods_t repeatedly = {
+        .start = start, .cancel = cancel, .describe = describe};
+
+    collective_t *collective = opal_alloc(1, sizeof(collective_t));
+    ompi_request_init(&collective->request, persistent ? &repeatedly : &once, &call->comm->scope,
+                      destroy);
+    collective->kind = call->kind;
+    collective->comm = call->comm;
+    ompi_retain(call->comm);
+    if (call->op) {
+        collective->op = call->op;
+        collective->datatype = call->datatype;
+        ompi_retain(call->op);
+        ompi_retain(call->datatype);
+    }
+    collective->tag = ompi_coll_next_tag(call->comm, persistent);
+    collective->next_round.run = run_next_round;
+    ompi_plan_make(&collective->plan, call);
+    collective->messages = (ompi_request_t **) opal_alloc(collective->plan.schedule.step_count,
+                                                          sizeof(ompi_request_t *));
+    return &collective->request;
+}
+
+int ompi_coll_prepare(const ompi_coll_call_t *call, ompi_request_t **request)
+{
+    *request = make(call, true);
+    return MPI_SUCCESS;
+}
+
+int ompi_coll_start(const ompi_coll_call_t *call, ompi_request_t **request)
+{
+    *request = make(call, false);
+    ompi_request_activate(*request);
+    return start(*request);
+}
+
+int ompi_coll_run_scheduled(const ompi_coll_call_t *call)
+{
+    ompi_request_t *request;
+    int error = ompi_coll_start(call, &request);
+    return error ? error : ompi_request_finish(request, NULL);
+}

@@ -1,0 +1,209 @@
+/* Fits an algorithm's schedule to the local buffers, without changing its messages. */
+
+#include "ompi/mca/coll/base/plan.h"
+
+#include "ompi/mca/coll/base/framework.h"
+#include "opal/mca/accelerator/accelerator.h"
+#include "opal/mca/mca.h"
+#include "opal/util/alloc.h"
+
+enum { TEMPORARY_ALIGNMENT = 64 };
+
+static size_t host_reduce_limit;
+
+static const opal_param_t params[] = {
+    {"host_reduce_limit", OPAL_PARAM_SIZE, &host_reduce_limit, "16k",
+     "Largest device buffer that a scheduled reduction copies to the host and reduces there, "
+     "instead of launching a kernel in each round"},
+    {0},
+};
+OPAL_PARAMS(coll, params);
+
+static ompi_coll_shape_t shape_of(const ompi_coll_call_t *call, const ompi_space_t *spaces)
+{
+    const ompi_comm_t *comm = call->comm;
+    const ompi_partition_t *send = &spaces[OMPI_SPACE_SEND].partition;
+    const ompi_partition_t *receive = &spaces[OMPI_SPACE_RECEIVE].partition;
+    return (ompi_coll_shape_t){
+        .kind = call->kind,
+        .rank = comm->rank,
+        .size = comm->size,
+        .root = call->root,
+        .remote_size = comm->is_inter ? comm->peer_count : 0,
+        .in_place = call->in_place,
+        .commutative = !call->op || call->op->commutative,
+        .item_bytes = call->op ? opal_max_size(call->datatype->size, 1) : 1,
+        .send = {.space = OMPI_SPACE_SEND, .bytes = ompi_partition_total(send)},
+        .receive = {.space = OMPI_SPACE_RECEIVE, .bytes = ompi_partition_total(receive)},
+        .send_blocks = *send,
+        .receive_blocks = *receive,
+        .topo = comm->topo,
+    };
+}
+
+/* Runs the algorithm on copies of both sides. */
+static void plan_on_copies(ompi_schedule_t *schedule, const ompi_coll_shape_t *shape)
+{
+    ompi_coll_shape_t copy = *shape;
+    copy.in_place = false;
+    copy.send = ompi_schedule_temporary(schedule, shape->send.bytes);
+    copy.receive = ompi_schedule_temporary(schedule, shape->receive.bytes);
+    ompi_schedule_copy(schedule, copy.send, shape->send);
+    ompi_schedule_wait(schedule);
+    ompi_coll_plan(schedule, &copy);
+    ompi_schedule_wait(schedule);
+    ompi_schedule_copy(schedule, shape->receive, copy.receive);
+}
+
+/* Puts a temporary in place of a region that a message cannot use, and gives the region. */
+static bool substitute(ompi_schedule_t *schedule, const ompi_space_t *spaces, ompi_region_t *region,
+                       ompi_region_t *original)
+{
+    opal_buffer_t view;
+    if (region->space >= OMPI_SPACE_TEMPORARY ||
+        ompi_space_view(&spaces[region->space], *region, &view)) {
+        return false;
+    }
+    *original = *region;
+    *region = ompi_schedule_temporary(schedule, region->bytes);
+    return true;
+}
+
+/* Adds one round, after a round that packs for its sends and before one that unpacks. */
+static void add_packed_round(ompi_schedule_t *schedule, const ompi_space_t *spaces,
+                             ompi_step_t *steps, size_t count)
+{
+    ompi_schedule_t unpacking = {0};
+    for (ompi_step_t *step = steps; step < steps + count; step++) {
+        ompi_region_t original;
+        if (step->kind == OMPI_STEP_SEND && substitute(schedule, spaces, &step->from, &original)) {
+            ompi_schedule_copy(schedule, step->from, original);
+        }
+        if (step->kind == OMPI_STEP_RECEIVE && substitute(schedule, spaces, &step->to, &original)) {
+            ompi_schedule_copy(&unpacking, original, step->to);
+        }
+    }
+    ompi_schedule_wait(schedule);
+    for (size_t i = 0; i < count; i++) {
+        ompi_schedule_add(schedule, &steps[i]);
+    }
+    ompi_schedule_wait(schedule);
+    for (size_t i = 0; i < unpacking.step_count; i++) {
+        ompi_schedule_add(schedule, &unpacking.steps[i]);
+    }
+    ompi_schedule_wait(schedule);
+    ompi_schedule_free(&unpacking);
+}
+
+static void add_packing(ompi_schedule_t *schedule, const ompi_space_t *spaces)
+{
+    ompi_step_t *steps = schedule->steps;
+    size_t count = schedule->step_count, own_temporaries = schedule->temporary_count;
+    schedule->steps = NULL;
+    schedule->step_count = schedule->step_capacity = 0;
+    for (size_t first = 0, end = 0; end < count; end++) {
+        if (steps[end].kind == OMPI_STEP_WAIT) {
+            schedule->temporaries_in_use = own_temporaries;
+            add_packed_round(schedule, spaces, steps + first, end - first);
+            first = end + 1;
+        }
+    }
+    free(steps);
+}
+
+static bool is_contiguous(const ompi_space_t *space)
+{
+    return !space->blocks && opal_buffer_is_contiguous(&space->whole);
+}
+
+static const opal_buffer_t *device_part(const ompi_space_t *spaces)
+{
+    const opal_buffer_t *part = ompi_space_on_device(&spaces[OMPI_SPACE_RECEIVE]);
+    return part ? part : ompi_space_on_device(&spaces[OMPI_SPACE_SEND]);
+}
+
+void ompi_plan_make(ompi_plan_t *plan, const ompi_coll_call_t *call)
+{
+    *plan =
+        (ompi_plan_t){.temporary_layout = call->op ? call->datatype->layout : opal_layout_bytes};
+    ompi_space_t sides[OMPI_SPACE_TEMPORARY];
+    ompi_space_open(&sides[OMPI_SPACE_SEND], &call->send);
+    ompi_space_open(&sides[OMPI_SPACE_RECEIVE], &call->receive);
+    ompi_coll_shape_t shape = shape_of(call, sides);
+
+    size_t bytes = opal_max_size(shape.send.bytes, shape.receive.bytes);
+    bool reduce_on_host = call->op && device_part(sides) && (shape.size > 1 || shape.remote_size) &&
+                          (bytes <= host_reduce_limit || !call->op->predefined);
+    if (reduce_on_host) {
+        plan_on_copies(&plan->schedule, &shape);
+    } else {
+        ompi_coll_plan(&plan->schedule, &shape);
+    }
+    ompi_schedule_wait(&plan->schedule);
+    if (!is_contiguous(&sides[OMPI_SPACE_SEND]) || !is_contiguous(&sides[OMPI_SPACE_RECEIVE])) {
+        add_packing(&plan->schedule, sides);
+    }
+
+    size_t space_count = OMPI_SPACE_TEMPORARY + plan->schedule.temporary_count;
+    plan->spaces = opal_alloc(space_count, sizeof(ompi_space_t));
+    plan->spaces[OMPI_SPACE_SEND] = sides[OMPI_SPACE_SEND];
+    plan->spaces[OMPI_SPACE_RECEIVE] = sides[OMPI_SPACE_RECEIVE];
+    plan->near = reduce_on_host ? NULL : device_part(plan->spaces);
+}
+
+void ompi_plan_free(ompi_plan_t *plan)
+{
+    ompi_space_close(&plan->spaces[OMPI_SPACE_SEND]);
+    ompi_space_close(&plan->spaces[OMPI_SPACE_RECEIVE]);
+    free(plan->spaces);
+    ompi_schedule_free(&plan->schedule);
+}
+
+/* Lays the temporaries out one after another, each with the gaps of its datatype, because a user's
+ * op expects them. Returns the bytes that they take. With `scratch`, also places them there. */
+static size_t lay_out(ompi_plan_t *plan, const opal_buffer_t *scratch)
+{
+    const opal_layout_t *layout = plan->temporary_layout;
+    size_t used = 0;
+    for (size_t i = 0; i < plan->schedule.temporary_count; i++) {
+        size_t bytes = plan->schedule.temporary_bytes[i];
+        if (bytes == 0) {
+            continue;
+        }
+        size_t count = bytes / layout->size;
+        ptrdiff_t last = (ptrdiff_t) (count - 1) * layout->extent;
+        ptrdiff_t low = layout->true_low + (last < 0 ? last : 0);
+        ptrdiff_t end = layout->true_end + (last > 0 ? last : 0);
+        low &= ~(ptrdiff_t) (TEMPORARY_ALIGNMENT - 1);
+        if (scratch) {
+            plan->spaces[OMPI_SPACE_TEMPORARY + i].whole =
+                opal_buffer_part(scratch, (ptrdiff_t) used - low, count, layout);
+        }
+        /* A user's op may assign whole items, trailing padding included. */
+        used += opal_round_up((size_t) (end - low), TEMPORARY_ALIGNMENT);
+    }
+    return used;
+}
+
+int ompi_plan_get_temporaries(ompi_plan_t *plan)
+{
+    size_t bytes = lay_out(plan, NULL);
+    if (bytes == 0) {
+        return MPI_SUCCESS;
+    }
+    opal_buffer_t host = opal_buffer_host(NULL, 0), scratch;
+    int error = opal_scratch_get(plan->near ? plan->near : &host, bytes, &scratch);
+    if (!error) {
+        plan->scratch = scratch;
+        lay_out(plan, &scratch);
+    }
+    return error;
+}
+
+void ompi_plan_put_temporaries(ompi_plan_t *plan)
+{
+    if (plan->scratch.address) {
+        opal_scratch_put(&plan->scratch);
+        plan->scratch.address = NULL;
+    }
+}
