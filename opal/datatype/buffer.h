@@ -29,9 +29,19 @@ typedef struct opal_buffer {
     opal_memory_t memory;
 } opal_buffer_t;
 
+/* Points at a word that is zero for as long as this process can have no device memory. The
+ * accelerator aims it. */
+extern const volatile uintptr_t *opal_device_tripwire;
+
+int opal_buffer_locate(opal_buffer_t *buffer);
+
 /* Asks the accelerator what memory this is, once, at the first real byte. Refuses a buffer that
  * runs past the end of its device allocation. An empty buffer counts as host memory. */
-int opal_buffer_classify(opal_buffer_t *buffer);
+static inline int opal_buffer_classify(opal_buffer_t *buffer)
+{
+    buffer->memory.kind = OPAL_MEMORY_HOST;
+    return *opal_device_tripwire ? opal_buffer_locate(buffer) : 0;
+}
 
 static inline int opal_buffer_init(opal_buffer_t *buffer, const void *address, size_t count,
                                    const opal_layout_t *layout)

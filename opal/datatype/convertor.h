@@ -4,24 +4,20 @@
  * finished on return. Work that involves a device goes through the accelerator and holds `work`
  * until its result is visible to every stream and process. Such operations are not ordered among
  * themselves. The buffer values are copied; memory and layouts must last until the work is done.
- * Errors arrive in `work`.
+ * Errors arrive in `work`. Small device copies are gathered, and start together at the next poll.
  */
 #pragma once
 
-#include "opal/datatype/buffer.h"
+#include "opal/datatype/host_copy.h"
 #include "opal/datatype/reduction.h"
 #include "opal/runtime/progress.h"
 
 void opal_copy_start(const opal_buffer_t *to, size_t to_offset, const opal_buffer_t *from,
                      size_t from_offset, size_t bytes, opal_work_t *work);
 
-/* The same, finished on return. It polls only the accelerator, and keeps the lock. */
+/* The same, finished on return, as by opal_convertor_finish. */
 int opal_copy(const opal_buffer_t *to, size_t to_offset, const opal_buffer_t *from,
               size_t from_offset, size_t bytes);
-
-/* To and from contiguous host memory, for a buffer that opal_buffer_on_host. They need no lock. */
-void opal_pack_host(void *packed, const opal_buffer_t *from, size_t offset, size_t bytes);
-void opal_unpack_host(const opal_buffer_t *to, size_t offset, const void *packed, size_t bytes);
 
 /* Sets every output to inputs[0] op inputs[1] op ..., grouped from the left, element by element,
  * with the same bits on host and device. Each buffer is an array of `count` elements that starts
@@ -32,5 +28,6 @@ void opal_reduce_start(opal_reduction_t reduction, size_t count, const opal_buff
                        opal_work_t *work);
 
 /* Drops the owner's hold on work made only of the calls above, and polls the accelerator until it
- * is done. Keeps the lock. Returns the error. */
+ * is done. Keeps the lock, and runs nobody's `done` meanwhile, so it may be called anywhere.
+ * Returns the error. */
 int opal_convertor_finish(opal_work_t *work);

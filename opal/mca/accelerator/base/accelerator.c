@@ -1,0 +1,140 @@
+/* Selects the accelerator, and passes on to it the calls that concern device memory. */
+#include "opal/mca/accelerator/module.h"
+#include "opal/mca/mca.h"
+
+#include <stdlib.h>
+
+static const uintptr_t never_set_off = 0;
+
+const volatile uintptr_t *opal_device_tripwire = &never_set_off;
+const opal_accelerator_t *opal_accelerator;
+bool opal_cuda_support;
+
+static const opal_param_t params[] = {
+    {.name = "cuda_support",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &opal_cuda_support,
+     .fallback = "true",
+     .help = "Whether buffers may be in CUDA memory"},
+    {0},
+};
+
+OPAL_PARAMS(opal, params);
+
+int opal_accelerator_open(void)
+{
+    opal_selected_t selected;
+    int count;
+    int error = opal_mca_select("accelerator", &selected, 1, &count);
+    if (!error) {
+        opal_accelerator = selected.module;
+    }
+    return error;
+}
+
+void opal_accelerator_close(void)
+{
+    opal_device_tripwire = &never_set_off;
+    if (opal_accelerator) {
+        opal_accelerator->close();
+        opal_accelerator = NULL;
+    }
+}
+
+bool opal_accelerator_is_usable(opal_reason_t *why)
+{
+    return opal_accelerator->is_usable(why);
+}
+
+bool opal_device_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    return !opal_buffer_on_host(near) &&
+           opal_accelerator->scratch_get(near, OPAL_MEMORY_DEVICE, bytes, scratch);
+}
+
+bool opal_pinned_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    return !opal_buffer_on_host(near) &&
+           opal_accelerator->scratch_get(near, OPAL_MEMORY_PINNED, bytes, scratch);
+}
+
+int opal_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    if (opal_device_scratch_get(near, bytes, scratch)) {
+        return OPAL_SUCCESS;
+    }
+    *scratch = opal_buffer_host(malloc(opal_max_size(bytes, 1)), bytes);
+    return scratch->address
+               ? OPAL_SUCCESS
+               : opal_fail(OPAL_ERR_NO_MEMORY, "no memory for %zu bytes of scratch space", bytes);
+}
+
+void opal_scratch_put(const opal_buffer_t *scratch)
+{
+    if (scratch->memory.kind == OPAL_MEMORY_HOST) {
+        free(scratch->address);
+    } else if (opal_accelerator) {
+        opal_accelerator->scratch_put(scratch);
+    }
+}
+
+void opal_pin(opal_buffer_t *region, const opal_buffer_t *near)
+{
+    if (!opal_buffer_on_host(near)) {
+        opal_accelerator->pin(region, near);
+    }
+}
+
+void opal_unpin(const opal_buffer_t *region)
+{
+    if (opal_accelerator && opal_accelerator->unpin) {
+        opal_accelerator->unpin(region);
+    }
+}
+
+bool opal_buffer_share(const opal_buffer_t *buffer, opal_shared_buffer_t *shared,
+                       opal_reason_t *why)
+{
+    if (opal_buffer_on_host(buffer)) {
+        return opal_decline(why, "the buffer is in host memory");
+    }
+    return opal_accelerator->share(buffer, shared, why);
+}
+
+bool opal_buffer_open(const opal_shared_buffer_t *shared, const opal_buffer_t *near,
+                      opal_buffer_t *mapped, opal_reason_t *why)
+{
+    if (opal_buffer_on_host(near)) {
+        return opal_decline(why, "the other buffer is in host memory");
+    }
+    return opal_accelerator->open_shared(shared, near, mapped, why);
+}
+
+void opal_buffer_close(opal_buffer_t *mapped)
+{
+    if (opal_accelerator) {
+        opal_accelerator->close_shared(mapped);
+    }
+}
+
+uint64_t opal_device_of(const opal_buffer_t *buffer)
+{
+    return opal_buffer_on_host(buffer) ? 0 : opal_accelerator->device_of(buffer);
+}
+
+bool opal_device_is_shared(const opal_buffer_t *mine, uint64_t device)
+{
+    return !opal_buffer_on_host(mine) && opal_accelerator->is_shared(mine, device);
+}
+
+void opal_device_note_arrival(const opal_buffer_t *buffer)
+{
+    if (!opal_buffer_on_host(buffer)) {
+        opal_accelerator->note_arrival(buffer);
+    }
+}
+
+int opal_device_holder(const opal_buffer_t *buffer)
+{
+    return opal_buffer_on_host(buffer) ? -1 : opal_accelerator->holder(buffer);
+}

@@ -1,0 +1,55 @@
+/* The entry points of the kernels, and how they tell the host that they have finished. */
+#ifdef __CUDA_ARCH__
+#define CUDA_REACH(address, bytes) __cvta_global_to_generic(address)
+#else
+#define CUDA_REACH(address, bytes) ((void *) (address))
+#endif
+
+#include "opal/mca/accelerator/cuda/kernels/copy.h"
+#include "opal/mca/accelerator/cuda/kernels/reduce.h"
+
+#define KERNEL extern "C" __global__ __launch_bounds__(CUDA_BLOCK_THREADS) void
+
+/* A context runs these kernels on one stream, so one counter is enough. */
+static __device__ unsigned finished_blocks;
+
+static __device__ __forceinline__ cuda_thread_t this_thread()
+{
+    return {blockIdx.x, threadIdx.x, CUDA_BLOCK_THREADS};
+}
+
+/* The host learns of the end sooner this way than from the driver. The fences put every block's
+ * stores before the flag, for any observer. */
+static __device__ __forceinline__ void finish(const cuda_signal_t &signal)
+{
+    __syncthreads();
+    if (threadIdx.x != 0) {
+        return;
+    }
+    if (gridDim.x > 1) {
+        __threadfence();
+        if (atomicInc(&finished_blocks, gridDim.x - 1) != gridDim.x - 1) {
+            return;
+        }
+    }
+    __threadfence_system();
+    *(volatile uint64_t *) signal.flag = signal.ticket;
+}
+
+KERNEL opaline_copy_few(const __grid_constant__ cuda_few_copies_t batch)
+{
+    cuda_copy_thread(batch.copies, CUDA_FEW_COPIES, this_thread());
+    finish(batch.signal);
+}
+
+KERNEL opaline_copy_many(const __grid_constant__ cuda_many_copies_t batch)
+{
+    cuda_copy_thread(batch.copies, CUDA_MANY_COPIES, this_thread());
+    finish(batch.signal);
+}
+
+KERNEL opaline_reduce(const __grid_constant__ cuda_reduction_t reduction)
+{
+    cuda_reduce_thread(&reduction, this_thread());
+    finish(reduction.signal);
+}

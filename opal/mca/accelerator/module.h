@@ -1,0 +1,76 @@
+/* What an accelerator component gives the core, and what it may call in return.
+ *
+ * The core calls the members after `locate` only with memory that `locate` has found on a device,
+ * so a component that finds none leaves them out. Those without a comment are as in accelerator.h.
+ */
+#pragma once
+
+#include "opal/datatype/reduction.h"
+#include "opal/mca/accelerator/accelerator.h"
+#include "opal/runtime/progress.h"
+
+/* The arguments of opal_copy_start. */
+typedef struct opal_copy {
+    const opal_buffer_t *to, *from;
+    size_t to_offset, from_offset, bytes;
+} opal_copy_t;
+
+/* The arguments of opal_reduce_start. */
+typedef struct opal_reduce {
+    opal_reduction_t reduction;
+    size_t count;
+    const opal_buffer_t *outputs, *inputs;
+    int output_count, input_count;
+} opal_reduce_t;
+
+typedef struct opal_accelerator {
+    void (*close)(void);
+    bool (*is_usable)(opal_reason_t *why);
+
+    /* Describes the allocation that holds one byte. Called once opal_device_tripwire is set off. */
+    int (*locate)(uintptr_t address, opal_memory_t *memory);
+
+    /* Starts a copy in which neither side is mixed, and a side on the host is contiguous. Returns
+     * false, having done nothing, if both are on devices and the data must go by way of the host.
+     */
+    bool (*copy)(const opal_copy_t *copy, opal_work_t *work);
+
+    /* Whether the device that holds `near` has a kernel for this reduction. */
+    bool (*can_reduce)(const opal_reduce_t *reduce, const opal_buffer_t *near, opal_reason_t *why);
+    /* Whether that device's kernels can address `buffer`. */
+    bool (*can_reach)(const opal_buffer_t *near, const opal_buffer_t *buffer);
+    /* Starts a reduction that passed both tests, on operands that are aligned. */
+    void (*reduce)(const opal_reduce_t *reduce, const opal_buffer_t *near, opal_work_t *work);
+
+    /* Starts what was gathered, and releases what has finished. It may be called from within. */
+    int (*poll)(void);
+
+    /* `kind` is OPAL_MEMORY_DEVICE or OPAL_MEMORY_PINNED. */
+    bool (*scratch_get)(const opal_buffer_t *near, opal_memory_kind_t kind, size_t bytes,
+                        opal_buffer_t *scratch);
+    void (*scratch_put)(const opal_buffer_t *scratch);
+    void (*pin)(opal_buffer_t *region, const opal_buffer_t *near);
+    void (*unpin)(const opal_buffer_t *region);
+
+    bool (*share)(const opal_buffer_t *buffer, opal_shared_buffer_t *shared, opal_reason_t *why);
+    bool (*open_shared)(const opal_shared_buffer_t *shared, const opal_buffer_t *near,
+                        opal_buffer_t *mapped, opal_reason_t *why);
+    void (*close_shared)(opal_buffer_t *mapped);
+
+    uint64_t (*device_of)(const opal_buffer_t *buffer);
+    bool (*is_shared)(const opal_buffer_t *mine, uint64_t device);
+    void (*note_arrival)(const opal_buffer_t *buffer);
+    int (*holder)(const opal_buffer_t *buffer);
+} opal_accelerator_t;
+
+/* The selected module, between opal_accelerator_open and opal_accelerator_close. */
+extern const opal_accelerator_t *opal_accelerator;
+
+/* The parameter opal_cuda_support. */
+extern bool opal_cuda_support;
+
+/* A module drops its holds with this, in place of opal_work_drop. */
+void opal_convertor_release(opal_work_t *work, int error);
+
+/* Whether the CPU can read the byte at `address`. It makes a system call. */
+bool opal_address_is_readable(uintptr_t address);

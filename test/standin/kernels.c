@@ -1,0 +1,57 @@
+/* The library's kernels, compiled for the CPU. Each block is run as a single thread. */
+#include "standin.h"
+
+#define CUDA_REACH(address, bytes) reach_aligned(address, bytes)
+
+/* A GPU faults on a word that is not aligned to its size. Larger reaches are for a layout. */
+static void *reach_aligned(uint64_t address, size_t bytes)
+{
+    size_t alignment = bytes <= 16 ? bytes : 8;
+    return standin_reach(address % alignment ? 0 : address, bytes);
+}
+
+#include "opal/mca/accelerator/cuda/kernels/copy.h"
+#include "opal/mca/accelerator/cuda/kernels/reduce.h"
+
+static void finish(const cuda_signal_t *signal)
+{
+    uint64_t *flag = standin_reach(signal->flag, sizeof *flag);
+    __atomic_store_n(flag, signal->ticket, __ATOMIC_RELEASE);
+}
+
+static void copy_blocks(const cuda_copy_t *copies, unsigned capacity, unsigned blocks)
+{
+    for (unsigned block = 0; block < blocks; block++) {
+        cuda_copy_thread(copies, capacity, (cuda_thread_t){.block = block, .block_size = 1});
+    }
+}
+
+static void copy_few(const standin_launch_t *launch)
+{
+    const cuda_few_copies_t *batch = launch->parameters[0];
+    copy_blocks(batch->copies, CUDA_FEW_COPIES, launch->grid[0]);
+    finish(&batch->signal);
+}
+
+static void copy_many(const standin_launch_t *launch)
+{
+    const cuda_many_copies_t *batch = launch->parameters[0];
+    copy_blocks(batch->copies, CUDA_MANY_COPIES, launch->grid[0]);
+    finish(&batch->signal);
+}
+
+static void reduce(const standin_launch_t *launch)
+{
+    const cuda_reduction_t *reduction = launch->parameters[0];
+    for (unsigned block = 0; block < launch->grid[0]; block++) {
+        cuda_reduce_thread(reduction, (cuda_thread_t){.block = block, .block_size = 1});
+    }
+    finish(&reduction->signal);
+}
+
+const standin_kernel_t standin_kernels[] = {
+    {"opaline_copy_few", copy_few, {sizeof(cuda_few_copies_t)}},
+    {"opaline_copy_many", copy_many, {sizeof(cuda_many_copies_t)}},
+    {"opaline_reduce", reduce, {sizeof(cuda_reduction_t)}},
+    {0},
+};
