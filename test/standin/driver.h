@@ -1,0 +1,242 @@
+/* What the stand-in's files share. Everything here runs with its one lock held. */
+#pragma once
+
+#include "test/standin/standin.h"
+
+#include <cuda.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#pragma GCC visibility push(hidden)
+
+/* calls.c: the way in */
+
+enum needs {
+    NEEDS_NOTHING = 0,
+    NEEDS_INIT = 1,
+    NEEDS_CONTEXT = 2 | NEEDS_INIT, /* a current one that is alive and has not failed */
+    UNSAFE_IN_CAPTURE = 4,
+};
+
+struct entry {
+    const char *name;
+    void (*function)(void);
+    enum needs needs;
+    uint64_t calls;
+    CUresult error; /* to fail with, `times` times after `skip` more calls */
+    long skip, times;
+};
+
+CUresult call_enter(struct entry *entry);
+CUresult call_leave(const struct entry *entry, CUresult result);
+
+/* Declares a function of the driver, whose body follows. The body runs locked and counted, once
+ * its needs are met and unless a failure was requested. */
+// NOLINTBEGIN(bugprone-macro-parentheses): these are lists of parameters and arguments
+#define DRIVER_CALL(function_name, its_needs, parameters, arguments) \
+    static CUresult body_of_##function_name parameters; \
+    static struct entry entry_of_##function_name = { \
+        .name = #function_name, .function = (void (*)(void)) function_name, .needs = its_needs}; \
+    static struct entry *link_to_##function_name \
+        __attribute__((used, section("standin_entries"))) = &entry_of_##function_name; \
+    EXPORTED CUresult function_name parameters \
+    { \
+        CUresult refusal = call_enter(&entry_of_##function_name); \
+        return call_leave(&entry_of_##function_name, \
+                          refusal ? refusal : body_of_##function_name arguments); \
+    } \
+    static CUresult body_of_##function_name parameters
+// NOLINTEND(bugprone-macro-parentheses)
+
+void driver_lock(void);
+void driver_unlock(void);
+
+/* For what would be undefined behaviour on the real driver, and for the stand-in's own limits. */
+_Noreturn void driver_abort(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void *driver_alloc(size_t bytes); /* zeroed */
+long driver_setting(const char *variable, long fallback);
+
+/* device.c */
+
+enum { MAX_DEVICES = 8, GRANULE = 2 << 20 };
+
+/* Success between cuInit and exit. */
+CUresult driver_status(void);
+
+bool device_is_valid(CUdevice device);
+int device_physical(CUdevice device);
+CUdevice device_ordinal(int physical); /* negative if it is hidden */
+bool device_can_reach(CUdevice from, CUdevice to);
+
+/* node.c: physical memory, which the processes of a node share */
+
+typedef struct block {
+    uint64_t id; /* zero for no block */
+    uint64_t offset, size;
+    int slot;
+    int physical_device;
+} block_t;
+
+void node_join(void);
+void node_leave(void);
+uint64_t node_id(void);
+size_t node_capacity(void);
+size_t node_used(int physical_device);
+
+/* A block lasts while any process holds it. Both fail by returning false. */
+bool block_create(int physical_device, size_t size, block_t *block);
+bool block_hold(const block_t *block);
+void block_release(const block_t *block);
+
+/* Maps it for the CPU, over `at` unless that is NULL. */
+char *block_map(const block_t *block, void *at);
+
+/* context.c */
+
+struct CUctx_st {
+    CUdevice device;
+    bool alive;
+    unsigned flags;
+    int retains;
+    unsigned long long id;
+    CUresult failure; /* sticks until a reset */
+    uint64_t peers;   /* contexts whose memory it can reach, by context_bit */
+    struct stream *default_stream;
+};
+
+CUcontext context_current(void);
+CUresult context_status(CUcontext context);
+uint64_t context_bit(CUcontext context);
+
+/* handle.c: opaque handles, never reused, so that a stale one is caught */
+
+typedef struct handle_kind {
+    const char *name;
+    void (*destroy)(void *object);
+} handle_kind_t;
+
+/* The object is destroyed with `context`, unless that is NULL. */
+void *handle_new(const handle_kind_t *kind, CUcontext context, void *object);
+void *handle_object(const handle_kind_t *kind, const void *handle);
+CUcontext handle_context(const handle_kind_t *kind, const void *handle);
+void handle_destroy(const handle_kind_t *kind, const void *handle);
+void handles_destroy_in(CUcontext context);
+
+/* region.c: the address space */
+
+typedef enum region_kind {
+    REGION_DEVICE,
+    REGION_OPENED, /* from an IPC handle */
+    REGION_POOL,
+    REGION_MAPPING, /* inside a reservation */
+    REGION_MANAGED,
+    REGION_PINNED,
+    REGION_REGISTERED,
+} region_kind_t;
+
+typedef struct region {
+    region_kind_t kind;
+    uintptr_t base;
+    size_t size;
+    char *view;        /* where the CPU finds `base` */
+    CUcontext context; /* NULL for pools and mappings */
+    CUdevice device;
+    unsigned long long id;
+    block_t block; /* held */
+    bool synchronous_copies;
+    int opens;
+    CUmemoryPool pool;
+    /* Of a mapping */
+    uintptr_t reservation;
+    size_t reservation_size;
+    unsigned accessors; /* one bit a device */
+    CUmemAllocationHandleType handle_types;
+} region_t;
+
+/* Addresses at which the CPU faults: new ones, or in place of what is `at`. NULL on failure. */
+void *region_reserve(void *at, size_t size);
+
+/* Enters a copy of `model` with a new id. With no `base`, it first finds addresses for its block,
+ * or host memory if it has none. */
+region_t *region_add(region_t model);
+void region_remove(region_t *region);
+void regions_remove_in(CUcontext context);
+
+region_t *region_at(uintptr_t address);
+bool region_overlaps(uintptr_t base, size_t size);
+region_t *region_opened_from(const block_t *block, CUcontext context);
+
+/* The sum of the sizes of the kinds whose bits are set. */
+size_t regions_bytes(unsigned kinds);
+
+/* Where the CPU finds a range, or NULL if it is not all in one allocation or in adjoining
+ * mappings. With a `kernel` context, also NULL for what a kernel there cannot reach. */
+char *region_view(uintptr_t address, size_t bytes, CUcontext kernel);
+
+/* stream.c: queued work */
+
+typedef struct stream {
+    struct stream *next;
+    CUcontext context;
+    CUstream handle; /* NULL in a default stream */
+    uint64_t id;
+    unsigned flags;
+    struct operation *first, *last;
+    uint64_t queued, polled, finished; /* counts of operations */
+    bool running, destroyed;
+    struct capture *capture;
+} stream_t;
+
+/* Returns CUDA_ERROR_NOT_READY to be tried again. Any other error fails the context. */
+typedef CUresult operation_run_t(void *argument, stream_t *stream);
+
+typedef struct operation {
+    struct operation *next;
+    operation_run_t *run;
+    size_t size;
+    _Alignas(16) char argument[];
+} operation_t;
+
+/* A point in a stream. A zeroed mark has been passed. */
+typedef struct mark {
+    uint64_t stream_id, operations;
+} mark_t;
+
+/* Resolves the default streams too, and fails as the stream's context does. */
+CUresult stream_find(CUstream handle, stream_t **stream);
+
+/* Queues or captures an operation, and returns its argument, zeroed, to be filled in at once. */
+void *stream_add(stream_t *stream, operation_run_t *run, size_t size);
+
+mark_t stream_mark(const stream_t *stream);
+void stream_follow(stream_t *stream, mark_t mark);
+bool mark_poll(mark_t mark);
+
+/* These let go of the lock while they are blocked. */
+void mark_wait(mark_t mark);
+CUresult stream_finish(stream_t *stream);
+CUresult streams_finish_in(CUcontext context);
+
+void streams_destroy_in(CUcontext context);
+
+/* Lets all other work go on, for an operation that waits on memory. */
+void streams_advance(void);
+
+/* graph.c: stream capture */
+
+/* Refuses an unsafe call during a capture that forbids it to this thread. */
+CUresult capture_check_thread(void);
+
+/* Refuses to wait for a stream that is being captured. */
+CUresult capture_check_stream(stream_t *stream);
+
+void capture_add(struct capture *capture, operation_t *operation);
+uint64_t capture_id(const struct capture *capture); /* zero for NULL */
+
+/* A stream waits for an event that was recorded in a capture. */
+CUresult capture_join(stream_t *stream, uint64_t id);
+
+#pragma GCC visibility pop

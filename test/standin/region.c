@@ -1,0 +1,150 @@
+/* The address space: which ranges the driver knows, and where the CPU finds their bytes.
+ *
+ * Device addresses are reserved with no access, and the bytes are mapped somewhere else.
+ */
+#include "test/standin/driver.h"
+
+#include <sys/mman.h>
+
+enum { MAX_REGIONS = 1 << 16 };
+
+static region_t *regions[MAX_REGIONS]; /* by address */
+static size_t region_count;
+static unsigned long long last_id;
+
+/* How many regions begin at or before `address`. */
+static size_t count_up_to(uintptr_t address)
+{
+    size_t low = 0;
+    for (size_t high = region_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (regions[middle]->base <= address) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+region_t *region_at(uintptr_t address)
+{
+    size_t count = count_up_to(address);
+    region_t *region = count ? regions[count - 1] : NULL;
+    return region && address - region->base < region->size ? region : NULL;
+}
+
+bool region_overlaps(uintptr_t base, size_t size)
+{
+    return region_at(base) || count_up_to(base) != count_up_to(base + size - 1);
+}
+
+static void *map_anonymous(void *at, size_t size, int protection)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
+    void *base = mmap(at, size, protection, flags, -1, 0);
+    return base == MAP_FAILED ? NULL : base;
+}
+
+void *region_reserve(void *at, size_t size)
+{
+    return map_anonymous(at, size, PROT_NONE);
+}
+
+region_t *region_add(region_t model)
+{
+    if (!model.base && model.block.id) {
+        model.view = block_map(&model.block, NULL);
+        model.base = (uintptr_t) region_reserve(NULL, model.size);
+    } else if (!model.base) {
+        model.view = map_anonymous(NULL, model.size, PROT_READ | PROT_WRITE);
+        model.base = (uintptr_t) model.view;
+    }
+    if (!model.base || region_count == MAX_REGIONS) {
+        driver_abort("no addresses are left for %zu bytes", model.size);
+    }
+    region_t *region = driver_alloc(sizeof *region);
+    *region = model;
+    region->id = ++last_id;
+    size_t place = count_up_to(model.base);
+    memmove(regions + place + 1, regions + place, (region_count++ - place) * sizeof(region_t *));
+    regions[place] = region;
+    return region;
+}
+
+void region_remove(region_t *region)
+{
+    size_t after = count_up_to(region->base);
+    memmove(regions + after - 1, regions + after, (region_count-- - after) * sizeof(region_t *));
+    if (region->kind == REGION_MAPPING) {
+        region_reserve(region->view, region->size);
+    } else if (region->kind != REGION_REGISTERED) {
+        munmap(region->view, region->size);
+        if (region->block.id) {
+            munmap((void *) region->base, region->size);
+        }
+    }
+    if (region->block.id) {
+        block_release(&region->block);
+    }
+    free(region);
+}
+
+void regions_remove_in(CUcontext context)
+{
+    for (size_t i = region_count; i-- > 0;) {
+        if (regions[i]->context == context) {
+            region_remove(regions[i]);
+        }
+    }
+}
+
+region_t *region_opened_from(const block_t *block, CUcontext context)
+{
+    for (size_t i = 0; i < region_count; i++) {
+        if (regions[i]->block.id == block->id && regions[i]->context == context) {
+            return regions[i];
+        }
+    }
+    return NULL;
+}
+
+size_t regions_bytes(unsigned kinds)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < region_count; i++) {
+        bytes += kinds >> regions[i]->kind & 1 ? regions[i]->size : 0;
+    }
+    return bytes;
+}
+
+static bool is_reachable(const region_t *region, CUcontext kernel)
+{
+    switch (region->kind) {
+    case REGION_DEVICE:
+    case REGION_OPENED:
+        return !kernel || kernel == region->context || kernel->peers & context_bit(region->context);
+    case REGION_POOL:
+        return !kernel || kernel->device == region->device;
+    case REGION_MAPPING:
+        return kernel ? region->accessors >> kernel->device & 1 : region->accessors;
+    default:
+        return true;
+    }
+}
+
+char *region_view(uintptr_t address, size_t bytes, CUcontext kernel)
+{
+    const region_t *first = region_at(address);
+    for (const region_t *region = first; region && is_reachable(region, kernel);) {
+        uintptr_t end = region->base + region->size;
+        if (bytes <= end - address) {
+            return first->view + (address - first->base);
+        }
+        region = first->kind == REGION_MAPPING ? region_at(end) : NULL;
+        if (region && region->reservation != first->reservation) {
+            break;
+        }
+    }
+    return NULL;
+}
