@@ -202,6 +202,20 @@ DRIVER_CALL(cuCtxGetId, NEEDS_INIT, (CUcontext context, unsigned long long *id),
     return result;
 }
 
+DRIVER_CALL(cuCtxGetFlags, NEEDS_CONTEXT, (unsigned *flags), (flags))
+{
+    *flags = context_current()->flags;
+    return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12010
+DRIVER_CALL(cuCtxSetFlags, NEEDS_CONTEXT, (unsigned flags), (flags))
+{
+    context_current()->flags = flags;
+    return CUDA_SUCCESS;
+}
+#endif
+
 DRIVER_CALL(cuCtxSynchronize, NEEDS_CONTEXT | UNSAFE_IN_CAPTURE, (void), ())
 {
     return streams_finish_in(context_current());

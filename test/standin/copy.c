@@ -58,13 +58,20 @@ static bool is_pinned(const region_t *region)
     return region && region->kind >= REGION_PINNED;
 }
 
+static bool wants_synchronous_copies(const region_t *region)
+{
+    enum { CONTEXT_SYNC_MEMOPS = 0x80 }; /* toolkit 12.0 has no name for it */
+    return region->synchronous_copies || context_current()->flags & CONTEXT_SYNC_MEMOPS;
+}
+
 static bool must_land(const region_t *to, const region_t *from, bool synchronous)
 {
     if (!to || (is_pinned(to) && (!from || is_pinned(from)))) {
         return true;
     }
-    return synchronous && (to->kind >= REGION_MANAGED || to->synchronous_copies ||
-                           (from && (from->kind >= REGION_MANAGED || from->synchronous_copies)));
+    return synchronous &&
+           (to->kind >= REGION_MANAGED || wants_synchronous_copies(to) ||
+            (from && (from->kind >= REGION_MANAGED || wants_synchronous_copies(from))));
 }
 
 static CUresult submit(struct copy copy, CUstream handle, bool synchronous)
@@ -237,7 +244,7 @@ static CUresult submit_fill(struct fill fill, CUstream handle, bool synchronous)
     }
     *(struct fill *) stream_add(stream, run_fill, sizeof fill) = fill;
     const region_t *region = region_at(fill.address);
-    bool waits = synchronous && (is_pinned(region) || region->synchronous_copies);
+    bool waits = synchronous && (is_pinned(region) || wants_synchronous_copies(region));
     return waits ? stream_finish(stream) : CUDA_SUCCESS;
 }
 
