@@ -16,7 +16,7 @@ uninstall-local: uninstall-staged
 check-local: run-tests
 
 clean-local:
-	rm -rf obj bindings bin lib include etc share test examples
+	rm -rf obj bindings bin lib include etc share test test-pack examples
 
 distclean-local:
 	rm -rf generated

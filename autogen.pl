@@ -9,9 +9,17 @@ use File::Basename qw(dirname);
 
 my $list_file = 'config/components.m4';
 
-# Every folder PROJECT/mca/FRAMEWORK/NAME, except those that belong to the core.
+sub read_file {
+    my ($path) = @_;
+    open my $file, '<', $path or return '';
+    local $/;
+    return scalar <$file>;
+}
+
+# Every folder PROJECT/mca/FRAMEWORK/NAME in which a C file declares a component.
 sub component_folders {
-    return grep { -d && !m{/(base|common)(/|$)} } sort glob '{opal,ompi}/mca/*/*';
+    my @declaring = grep { read_file($_) =~ /^OPAL_COMPONENT\(/m } glob '{opal,ompi}/mca/*/*/*.c';
+    return map { dirname($_) } sort @declaring;
 }
 
 sub declaration {
@@ -22,10 +30,7 @@ sub declaration {
 
 sub write_if_changed {
     my ($path, $text) = @_;
-    if (open my $old, '<', $path) {
-        local $/;
-        return if <$old> eq $text;
-    }
+    return if read_file($path) eq $text;
     open my $new, '>', $path or die "autogen.pl: cannot write $path: $!\n";
     print $new $text;
     close $new or die "autogen.pl: cannot write $path: $!\n";

@@ -27,7 +27,7 @@ $(MPI_HEADERS): obj/headers.stamp ;
 
 COMPONENTS := $(STATIC_COMPONENTS) $(DSO_COMPONENTS)
 component_objects = $(call objects_of,$(call sources_under,$1)) \
-    $(patsubst %.cu,obj/%.fatbin.o,$(call find,$(1:=/*.cu)))
+    $(patsubst %.cu,obj/%.fatbin.o,$(call find,$(1:=/*.cu) $(1:=/*/*.cu)))
 dso_of = lib/opaline/mca_$(subst /,_,$(lastword $(subst /mca/, ,$1))).so
 
 include $(addprefix $(srcdir)/,$(call find,opal/*/rules.mk ompi/*/rules.mk $(COMPONENTS:=/rules.mk)))

@@ -55,9 +55,16 @@ obj/support.a obj/internals.a:
 test/standin/libcuda.so.1: $(call objects_of,$(call find,test/standin/*.c))
 	$(call link,) $(SHARED) -Wl,-soname,$(@F) -ldl -lm
 
-.PHONY: examples tests run-tests
+.PHONY: examples tests run-tests test-pack
 examples: staged $(EXAMPLES)
 tests: examples $(TESTS) $(STANDIN)
 
 run-tests: tests
 	$(PYTHON) $(srcdir)/test/run --build . $(TESTFLAGS)
+
+# A folder to carry to a host that has a GPU, where test-pack/test/run needs nothing else of ours.
+test-pack: tests
+	rm -rf $@ && mkdir $@
+	cp -RL $(srcdir)/test $(srcdir)/examples $@
+	cp -P --parents $(STAGED) $(EXAMPLES) $(TESTS) $(STANDIN) $@
+	cd $@ && strip --strip-debug $(LIBRARY) $(TOOLS:%=bin/%) $(EXAMPLES) $(TESTS)

@@ -1,0 +1,16 @@
+/* What Open MPI's parameter and component names mean here. */
+#pragma once
+
+#include "opal/util/compiler.h"
+
+/* Our name for a parameter, which is most often the same one, for the caller to free. */
+char *opal_compatible_name(const char *name);
+
+/* Shell patterns for the names that mean nothing here and are accepted quietly. Ends with NULL. */
+extern const char *const opal_ignored_names[];
+
+bool opal_is_ignored_name(const char *name);
+
+/* Our name for a component in a list that includes or, if `excluding`, excludes it. NULL for one
+ * whose work is spread over several of ours, so that naming it leaves the choice automatic. */
+const char *opal_compatible_component(const char *framework, const char *name, bool excluding);

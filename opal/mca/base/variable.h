@@ -1,0 +1,37 @@
+/* The registry of parameters, each under its full name, for tools and MPI_T.
+ *
+ * It is filled by opal_mca_open, and grows when a component is loaded. Entries never move or go.
+ */
+#pragma once
+
+#include "opal/mca/base/settings.h"
+#include "opal/mca/mca.h"
+
+typedef struct opal_variable {
+    char *name;
+    opal_param_t param;
+    const char *framework;         /* or the prefix of a table of the core's */
+    const char *component;         /* "base" for the framework's own and the core's */
+    const opal_setting_t *setting; /* NULL while it has its default */
+    char *assigned;                /* the text given to opal_variable_assign, or NULL */
+} opal_variable_t;
+
+/* The settings of this process. */
+extern opal_settings_t opal_mca_settings;
+
+/* Adds a parameter, which is copied, and gives it its value. It is named
+ * FRAMEWORK_COMPONENT_NAME, without the parts that are NULL. A bad value is an error, and leaves
+ * the default. */
+int opal_variable_add(const char *framework, const char *component, const opal_param_t *param);
+
+/* The same for each row of a table, which may be NULL. Returns the first error. */
+int opal_variable_add_table(const char *framework, const char *component, const opal_param_t *rows);
+
+size_t opal_variable_count(void);
+opal_variable_t *opal_variable_at(size_t index);
+
+/* NULL if there is none. */
+opal_variable_t *opal_variable_find(const char *name);
+
+/* Changes the value. Only safe before anything has used the old one. */
+int opal_variable_assign(opal_variable_t *variable, const char *text);
