@@ -1,0 +1,239 @@
+/* Takes frames from the transports, matches the messages among them, and keeps the early ones. */
+
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/log.h"
+
+#include <malloc.h>
+
+/* The C library keeps small freed blocks for itself, which after a flood this large matters. */
+enum { FLOOD_BYTES = 8 << 20 };
+
+static size_t kept_bytes, most_kept_bytes;
+
+/* Messages that wait */
+
+static ob1_message_t *keep(ob1_matcher_t *matcher, ob1_peer_t *peer, const ob1_match_frame_t *match,
+                           size_t length)
+{
+    ob1_message_t *message = opal_resize(NULL, 1, sizeof *message + length);
+    ob1_arrived_add(matcher, &message->arrived, match->source, match->tag);
+    message->peer = peer;
+    message->length = (uint32_t) length;
+    message->announced = match->kind == OB1_ANNOUNCE;
+    message->probed = false;
+    kept_bytes += sizeof *message + length;
+    most_kept_bytes = opal_max_size(most_kept_bytes, kept_bytes);
+    return message;
+}
+
+static void discard(ob1_message_t *message)
+{
+    kept_bytes -= sizeof *message + message->length;
+    free(message);
+    if (OPAL_UNLIKELY(most_kept_bytes > FLOOD_BYTES && kept_bytes < FLOOD_BYTES / 64)) {
+        most_kept_bytes = kept_bytes;
+#ifdef __GLIBC__
+        malloc_trim(0);
+#endif
+    }
+}
+
+static const ob1_announce_frame_t *announcement_in(const ob1_message_t *message)
+{
+    return (const void *) message->bytes;
+}
+
+size_t ob1_message_bytes(const ob1_message_t *message)
+{
+    return message->announced ? (size_t) announcement_in(message)->bytes : message->length;
+}
+
+/* Matched messages */
+
+static inline void note_match(ob1_receive_t *receive, ob1_peer_t *peer, int source, int tag,
+                              size_t bytes)
+{
+    size_t room = opal_buffer_bytes(&receive->buffer);
+    receive->peer = peer;
+    receive->status =
+        (ompi_status_t){.source = source, .tag = tag, .bytes = opal_min_size(bytes, room)};
+    if (OPAL_UNLIKELY(bytes > room)) {
+        opal_work_fail(&receive->work, ompi_pml_truncated(&receive->status, bytes, room));
+    }
+}
+
+/* Stores the first `present` of an eager message's `bytes`, and arranges for the rest. */
+static inline void take_eager(ob1_receive_t *receive, const char *data, size_t present,
+                              size_t bytes)
+{
+    const opal_buffer_t *buffer = &receive->buffer;
+    if (OPAL_LIKELY(opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer))) {
+        ob1_copy_bytes(opal_buffer_first_byte(buffer), data,
+                       opal_min_size(present, receive->status.bytes));
+    } else {
+        if (!opal_buffer_on_host(buffer)) {
+            opal_path_count(OPAL_PATH_STAGED, bytes);
+        }
+        ob1_absorb(receive, 0, data, present);
+    }
+    if (OPAL_LIKELY(present == bytes)) {
+        opal_work_drop(&receive->work, MPI_SUCCESS);
+        return;
+    }
+    receive->peer->filling = (ob1_filling_t){.receive = receive, .offset = present, .bytes = bytes};
+}
+
+static void take_announced(ob1_receive_t *receive, const ob1_announce_frame_t *frame)
+{
+    const void *offer = frame + 1;
+    if (frame->offer == OB1_OFFER_DATA || receive->status.bytes == 0) {
+        ob1_absorb(receive, 0, offer, receive->status.bytes);
+        ob1_notify(receive->peer, OB1_TAKEN, frame->send, false, &receive->work);
+    } else if (frame->offer == OB1_OFFER_SELF) {
+        ob1_fetch_from_self(receive, frame->send);
+    } else if (frame->offer == OB1_OFFER_ADDRESS) {
+        ob1_fetch_host(receive, frame->send, *(const uint64_t *) offer);
+    } else if (frame->offer == OB1_OFFER_DEVICE) {
+        ob1_fetch_device(receive, frame->send, offer);
+    } else {
+        ob1_ask(receive, frame->send, false);
+    }
+    opal_work_drop(&receive->work, MPI_SUCCESS);
+}
+
+void ob1_message_deliver(ob1_message_t *message, ob1_receive_t *receive)
+{
+    const ob1_filling_t *filling = &message->peer->filling;
+    size_t bytes = ob1_message_bytes(message);
+    note_match(receive, message->peer, message->arrived.source, message->arrived.tag, bytes);
+    if (message->announced) {
+        take_announced(receive, announcement_in(message));
+    } else {
+        take_eager(receive, message->bytes, filling->message == message ? filling->offset : bytes,
+                   bytes);
+    }
+    discard(message);
+}
+
+/* Frames */
+
+static inline ob1_matcher_t *matcher_for(const ob1_match_frame_t *match)
+{
+    return &ob1_context_of(match->context)->matchers[match->channel];
+}
+
+static __attribute__((noinline)) void keep_eager(ob1_matcher_t *matcher, ob1_peer_t *peer,
+                                                 const ob1_match_frame_t *match, size_t present)
+{
+    size_t bytes = match->eager_bytes;
+    ob1_message_t *message = keep(matcher, peer, match, bytes);
+    memcpy(message->bytes, match + 1, present);
+    if (present < bytes) {
+        peer->filling = (ob1_filling_t){.message = message, .offset = present, .bytes = bytes};
+    }
+}
+
+static void on_eager(ob1_peer_t *peer, const void *frame, size_t length)
+{
+    const ob1_match_frame_t *match = frame;
+    ob1_matcher_t *matcher = matcher_for(match);
+    ob1_receive_t *receive = (ob1_receive_t *) ob1_posted_take(matcher, match->source, match->tag);
+    if (OPAL_UNLIKELY(!receive)) {
+        keep_eager(matcher, peer, match, length - sizeof *match);
+        return;
+    }
+    note_match(receive, peer, match->source, match->tag, match->eager_bytes);
+    take_eager(receive, (const char *) (match + 1), length - sizeof *match, match->eager_bytes);
+}
+
+static void on_more(ob1_peer_t *peer, const void *frame, size_t length)
+{
+    ob1_filling_t *filling = &peer->filling;
+    ob1_receive_t *receive = filling->receive;
+    const void *data = (const ob1_more_frame_t *) frame + 1;
+    size_t bytes = length - sizeof(ob1_more_frame_t);
+    if (receive) {
+        ob1_absorb(receive, filling->offset, data, bytes);
+    } else {
+        memcpy(filling->message->bytes + filling->offset, data, bytes);
+    }
+    filling->offset += bytes;
+    if (filling->offset == filling->bytes) {
+        *filling = (ob1_filling_t){0};
+        if (receive) {
+            opal_work_drop(&receive->work, MPI_SUCCESS);
+        }
+    }
+}
+
+static void on_announce(ob1_peer_t *peer, const void *frame, size_t length)
+{
+    const ob1_announce_frame_t *announcement = frame;
+    const ob1_match_frame_t *match = &announcement->match;
+    ob1_matcher_t *matcher = matcher_for(match);
+    ob1_receive_t *receive = (ob1_receive_t *) ob1_posted_take(matcher, match->source, match->tag);
+    if (!receive) {
+        memcpy(keep(matcher, peer, match, length)->bytes, frame, length);
+        return;
+    }
+    note_match(receive, peer, match->source, match->tag, announcement->bytes);
+    take_announced(receive, announcement);
+}
+
+/* A message that is matched already needs no answer: the sender gets the usual one. */
+static void on_cancel(ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
+{
+    const ob1_cancel_frame_t *cancel = frame;
+    ob1_context_t *context = ob1_context_of(cancel->match.context);
+    ob1_matcher_t *matcher = &context->matchers[cancel->match.channel];
+    OPAL_LIST_EACH (message, &matcher->arrived, ob1_message_t, arrived.link) {
+        if (message->peer == peer && message->announced &&
+            announcement_in(message)->send == cancel->send &&
+            !(message->probed && cancel->unless_probed)) {
+            ob1_arrived_remove(matcher, &message->arrived);
+            discard(message);
+            ob1_notify(peer, OB1_CANCELLED, cancel->send, false, NULL);
+            break;
+        }
+    }
+    ob1_context_drop_if_unused(context);
+}
+
+static OPAL_COLD ob1_peer_t *meet(opal_btl_endpoint_t *from)
+{
+    ob1_peer_t *peer = ob1_peer_named(from->name);
+    peer->from = from;
+    from->owner = peer;
+    return peer;
+}
+
+static void deliver(opal_btl_endpoint_t *from, const void *frame, size_t length)
+{
+    static ob1_handler_t *const handlers[OB1_KIND_COUNT] = {
+        [OB1_EAGER] = on_eager,
+        [OB1_MORE] = on_more,
+        [OB1_ANNOUNCE] = on_announce,
+        [OB1_CANCEL] = on_cancel,
+        [OB1_CANCELLED] = ob1_on_cancelled,
+        [OB1_TAKEN] = ob1_on_taken,
+        [OB1_ASK] = ob1_on_ask,
+        [OB1_DATA] = ob1_on_data,
+        [OB1_HELP] = ob1_on_help,
+        [OB1_DELEGATE] = ob1_on_delegate,
+        [OB1_PIECE] = ob1_on_piece,
+        [OB1_PIECE_TAKEN] = ob1_on_piece_taken,
+        [OB1_DONE] = ob1_on_done,
+    };
+    uint8_t kind = *(const uint8_t *) frame;
+    if (OPAL_UNLIKELY(kind >= OB1_KIND_COUNT)) {
+        opal_fatal("rank %u sent a frame of the unknown kind %d.\n"
+                   "Check that all ranks use the same version of Opaline.",
+                   opal_name_rank(from->name), kind);
+    }
+    handlers[kind](OPAL_LIKELY(from->owner) ? from->owner : meet(from), frame, length);
+}
+
+const opal_btl_listener_t ob1_listener = {
+    .deliver = deliver, .place = ob1_direct_place, .placed = ob1_direct_placed};

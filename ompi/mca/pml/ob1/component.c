@@ -1,0 +1,63 @@
+/* The pml that matches messages itself, and carries them over the byte transports. */
+
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/mca/mca.h"
+
+#include <limits.h>
+
+ob1_settings_t ob1_settings;
+
+static const opal_param_t params[] = {
+    {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "2k",
+     "Smallest part into which a message through shared memory is cut", .minimum = 64,
+     .maximum = 1 << 20},
+    {"pipeline_depth", OPAL_PARAM_INT, &ob1_settings.pipeline_depth, "8",
+     "Parts into which a message through shared memory is cut, so that both ranks copy at once",
+     .minimum = 1, .maximum = 1024},
+    {"shared_copy_from", OPAL_PARAM_SIZE, &ob1_settings.shared_copy_from, "32k",
+     "Smallest single-copy message of which each rank copies a half", .minimum = 0},
+    {"takeover_after", OPAL_PARAM_INT, &ob1_settings.takeover_after, "200",
+     "Microseconds for which a receiver leaves a device copy to the sender that holds their GPU",
+     .minimum = 0},
+    {"stage_size", OPAL_PARAM_SIZE, &ob1_settings.stage_size, "512k",
+     "Largest piece of a device message that goes through host memory; a peer has eight in flight",
+     .minimum = 4096, .maximum = 64 << 20},
+    {"bounce_size", OPAL_PARAM_SIZE, &ob1_settings.bounce_size, "16m",
+     "Largest piece of a message that goes through the library's own device memory",
+     .minimum = 4096, .maximum = 1 << 30},
+    {"bounce_from", OPAL_PARAM_SIZE, &ob1_settings.bounce_from, "2m",
+     "Smallest message that ranks on one GPU bounce through device memory, when neither buffer can "
+     "be exported. Smaller ones go through the host, which needs no switch between processes",
+     .minimum = 0},
+    {"stage_below", OPAL_PARAM_SIZE, &ob1_settings.stage_below, "0",
+     "Device messages between ranks on one GPU that are smaller go through the host", .minimum = 0},
+    {0},
+};
+
+static void ob1_close(void)
+{
+    ob1_peers_close();
+    opal_btl_close();
+    ob1_sends_close();
+    ob1_receives_close();
+}
+
+static void *ob1_query(opal_reason_t *why)
+{
+    static ompi_pml_t module = {.tag_limit = INT_MAX,
+                                .comm_open = ob1_comm_open,
+                                .comm_close = ob1_comm_close,
+                                .send = ob1_send,
+                                .receive = ob1_receive,
+                                .start_send = ob1_start_send,
+                                .start_receive = ob1_start_receive,
+                                .probe = ob1_probe,
+                                .start_matched = ob1_start_matched,
+                                .expect_other_jobs = opal_btl_expect_other_jobs,
+                                .close = ob1_close};
+    int error = opal_btl_open(&ob1_listener);
+    return error ? opal_decline(why, "%s", opal_error_text(error)) : &module;
+}
+
+OPAL_COMPONENT(pml, ob1, .priority = 20, .params = params, .query = ob1_query);

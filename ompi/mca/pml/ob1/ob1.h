@@ -1,0 +1,252 @@
+/* What the parts of ob1 share. wire.h has the protocols.
+ *
+ * A send or receive is over when its `work` is done. It starts with one hold, which is dropped when
+ * it is answered or matched; whatever still moves data by then has a hold of its own.
+ */
+#pragma once
+
+#include "ompi/mca/pml/ob1/match.h"
+#include "ompi/mca/pml/ob1/wire.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/datatype/convertor.h"
+#include "opal/mca/btl/btl.h"
+
+#include <string.h>
+
+typedef struct ob1_settings {
+    size_t least_fragment;
+    int pipeline_depth;
+    size_t shared_copy_from;
+    int takeover_after;
+    size_t stage_size, bounce_size, bounce_from;
+    size_t stage_below;
+} ob1_settings_t;
+
+extern ob1_settings_t ob1_settings;
+
+typedef struct ob1_receive ob1_receive_t;
+typedef struct ob1_message ob1_message_t;
+
+/* An eager message whose MORE frames are still to come, into a receive or else a kept message. */
+typedef struct ob1_filling {
+    ob1_receive_t *receive;
+    ob1_message_t *message;
+    size_t offset, bytes;
+} ob1_filling_t;
+
+/* A process that we have sent to or heard from. Like endpoints, peers last until exit. */
+typedef struct ob1_peer {
+    opal_btl_endpoint_t *to;   /* NULL until we first send */
+    opal_btl_endpoint_t *from; /* NULL until we first hear */
+    opal_name_t name;
+
+    /* What found no room in the transport. Streams go last, so that they hold nothing up. */
+    opal_list_t ordered, streams;
+    opal_link_t backlog_link;
+    bool backlogged;
+
+    ob1_filling_t filling;
+    struct ob1_landing *landing; /* of the direct send that is arriving */
+
+    uint32_t last_ticket;
+    bool reach_known, reachable; /* by single copy */
+    uint64_t refused_device, refused_at;
+    struct ob1_relay *relay;
+} ob1_peer_t;
+
+/* Something in one of a peer's queues. */
+typedef struct ob1_outgoing {
+    opal_link_t link;
+    /* Sends as much as there is room for. True once all has gone. */
+    bool (*push)(struct ob1_outgoing *outgoing, ob1_peer_t *peer);
+    opal_work_t *work; /* held until then; may be NULL */
+} ob1_outgoing_t;
+
+/* What a communicator's context has here, from its first message or from comm_open. */
+typedef struct ob1_context {
+    uint64_t id;
+    bool open;
+    ob1_peer_t **peers; /* by rank; NULL until the first send */
+    ob1_matcher_t matchers[OMPI_CHANNEL_SERVICE + 1];
+} ob1_context_t;
+
+typedef struct ob1_send {
+    opal_work_t work;
+    opal_buffer_t buffer;
+    ompi_envelope_t envelope;
+    ob1_peer_t *peer;
+    bool cancellable, cancelled;
+} ob1_send_t;
+
+struct ob1_receive {
+    ob1_posted_t posted;
+    opal_work_t work;
+    opal_buffer_t buffer;
+    ompi_status_t status; /* `bytes` is what fits the buffer */
+    ob1_peer_t *peer;     /* NULL until it is matched */
+    struct ob1_delegation *delegation;
+};
+
+/* A message that came before its receive. */
+struct ob1_message {
+    ob1_arrived_t arrived;
+    ob1_peer_t *peer;
+    uint32_t length;
+    bool announced, probed;
+    _Alignas(8) char bytes[]; /* the data, or the whole announcement */
+};
+
+/* Handles one kind of frame. */
+typedef void ob1_handler_t(ob1_peer_t *peer, const void *frame, size_t length);
+
+/* memcpy, without a call for the few bytes of a short message. */
+static inline void ob1_copy_bytes(char *to, const char *from, size_t bytes)
+{
+    if (bytes >= 8 && bytes <= 16) {
+        memcpy(to, from, 8);
+        memcpy(to + bytes - 8, from + bytes - 8, 8);
+    } else if (bytes > 0) {
+        memcpy(to, from, bytes);
+    }
+}
+
+/* context.c */
+
+extern ob1_context_t *ob1_recent_context;
+
+ob1_context_t *ob1_context_find(uint64_t id);
+
+/* The context of a frame, made if it is new. */
+static inline ob1_context_t *ob1_context_of(uint64_t id)
+{
+    ob1_context_t *recent = ob1_recent_context;
+    return OPAL_LIKELY(recent && recent->id == id) ? recent : ob1_context_find(id);
+}
+
+/* Frees a context that has neither a communicator nor a message. */
+void ob1_context_drop_if_unused(ob1_context_t *context);
+
+void ob1_comm_open(ompi_comm_t *comm, opal_work_t *ready);
+void ob1_comm_close(ompi_comm_t *comm);
+
+/* Finds and connects the peer of a first send to `rank`. */
+int ob1_comm_meet(const ompi_comm_t *comm, int rank);
+
+/* peer.c */
+
+ob1_peer_t *ob1_peer_named(opal_name_t name);
+int ob1_peer_connect(ob1_peer_t *peer);
+
+/* For a `push`: as the transport's own, but what is sent counts as progress. */
+void *ob1_reserve(const ob1_peer_t *peer, size_t length);
+
+static inline void ob1_commit(const ob1_peer_t *peer, size_t length)
+{
+    peer->to->btl->commit(peer->to, length);
+}
+
+/* Takes over `outgoing`, which came from malloc, and sends it now or when there is room. */
+void ob1_enqueue(ob1_peer_t *peer, opal_list_t *queue, ob1_outgoing_t *outgoing);
+
+/* Sends a copy of a frame in order, and holds `work`, which may be NULL, until it has left. */
+void ob1_post(ob1_peer_t *peer, const void *frame, size_t length, opal_work_t *work);
+void ob1_notify(ob1_peer_t *peer, ob1_kind_t kind, uint64_t subject, bool failed,
+                opal_work_t *work);
+
+/* The error for a notice that says `failed`, or none. */
+int ob1_notice_error(const ob1_notice_frame_t *notice);
+
+/* A job that either side may do is offered under a ticket, and belongs to the first to claim it.
+ * The receiver issues them, and gets zero if it has none left. */
+uint32_t ob1_ticket_issue(ob1_peer_t *peer);
+bool ob1_ticket_claim(_Atomic uint32_t *claims, uint32_t ticket);
+
+/* Waits for the queues to empty, and frees what can be made again. */
+void ob1_peers_close(void);
+
+/* send.c */
+
+int ob1_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope);
+int ob1_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                   ompi_request_t **request);
+void ob1_sends_close(void);
+
+/* The receiver has answered, and any transfer has its own hold. The send may be gone on return. */
+void ob1_send_answered(ob1_send_t *send, int error);
+
+ob1_handler_t ob1_on_taken, ob1_on_cancelled;
+
+/* receive.c */
+
+int ob1_receive(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                ompi_status_t *status);
+int ob1_start_receive(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                      ompi_request_t **request);
+bool ob1_probe(const ompi_envelope_t *envelope, ompi_status_t *status, ompi_message_t **message);
+int ob1_start_matched(const opal_buffer_t *buffer, ompi_message_t *message,
+                      ompi_request_t **request);
+void ob1_receives_close(void);
+
+/* arrival.c */
+
+extern const opal_btl_listener_t ob1_listener;
+
+size_t ob1_message_bytes(const ob1_message_t *message);
+
+/* Gives a message that is out of its matcher to a receive, and frees it. The receive may be gone on
+ * return. */
+void ob1_message_deliver(ob1_message_t *message, ob1_receive_t *receive);
+
+/* stream.c */
+
+/* The bytes for each frame, such that the receiver unpacks one while we pack the next. */
+size_t ob1_fragment_size(const ob1_peer_t *peer, const opal_buffer_t *buffer, size_t header);
+
+/* Asks the sender for all of a matched message, and holds the receive until it has come. */
+void ob1_ask(ob1_receive_t *receive, uint64_t send, bool by_bounce);
+
+/* Sends a range of a host buffer in DATA frames. */
+void ob1_stream(ob1_send_t *send, uint64_t receive, size_t offset, size_t end);
+
+/* Stores packed bytes in a receive's buffer, in any memory. `data` is not needed afterwards. */
+void ob1_absorb(ob1_receive_t *receive, size_t offset, const void *data, size_t bytes);
+
+/* Host memory for a part of `near`: pinned if that helps and can be had. */
+int ob1_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
+
+void *ob1_direct_place(opal_btl_endpoint_t *from, const void *header, size_t bytes);
+void ob1_direct_placed(opal_btl_endpoint_t *from, const void *header, size_t bytes);
+
+ob1_handler_t ob1_on_ask, ob1_on_data, ob1_on_done;
+
+/* single_copy.c */
+
+/* Fetches a matched message from `address` in the sender. */
+void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address);
+
+ob1_handler_t ob1_on_help;
+
+/* device.c */
+
+/* False if the buffer is of no use to a peer's device. */
+bool ob1_make_device_offer(const ob1_send_t *send, ob1_device_offer_t *offer);
+
+void ob1_fetch_device(ob1_receive_t *receive, uint64_t send, const ob1_device_offer_t *offer);
+void ob1_fetch_from_self(ob1_receive_t *receive, uint64_t send);
+
+/* Forgets the copy that a receive has offered to its sender. */
+void ob1_delegation_end(ob1_receive_t *receive);
+
+/* As opal_buffer_open, but a failure is explained and remembered. */
+bool ob1_open_peer_buffer(ob1_peer_t *peer, const opal_shared_buffer_t *shared,
+                          const opal_buffer_t *near, opal_buffer_t *mapped);
+
+ob1_handler_t ob1_on_delegate;
+
+/* relay.c */
+
+/* Sends a message in pieces through the library's own memory. */
+void ob1_relay(ob1_send_t *send, uint64_t receive, size_t bytes, bool by_bounce);
+void ob1_relay_close(ob1_peer_t *peer);
+
+ob1_handler_t ob1_on_piece, ob1_on_piece_taken;

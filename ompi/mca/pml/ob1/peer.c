@@ -1,0 +1,189 @@
+/* The processes that we talk to, and what waits to be sent to them. */
+
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/log.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct waiting_frame {
+    ob1_outgoing_t outgoing;
+    size_t length;
+    char bytes[];
+} waiting_frame_t;
+
+static opal_hash_t peers;
+static opal_list_t backlogged;
+static bool has_sent; /* since the poller last looked */
+
+ob1_peer_t *ob1_peer_named(opal_name_t name)
+{
+    ob1_peer_t *peer = opal_hash_get(&peers, name);
+    if (!peer) {
+        peer = opal_alloc(1, sizeof *peer);
+        peer->name = name;
+        opal_hash_put(&peers, name, peer);
+    }
+    return peer;
+}
+
+int ob1_peer_connect(ob1_peer_t *peer)
+{
+    return peer->to ? OPAL_SUCCESS : opal_btl_connect(peer->name, &peer->to);
+}
+
+/* Queues */
+
+static void finish(ob1_outgoing_t *outgoing)
+{
+    opal_work_t *work = outgoing->work;
+    free(outgoing);
+    if (work) {
+        opal_work_drop(work, OPAL_SUCCESS);
+    }
+}
+
+/* True if the queue is empty afterwards. */
+static bool flush(ob1_peer_t *peer, opal_list_t *queue)
+{
+    while (queue->first) {
+        ob1_outgoing_t *outgoing = OPAL_CONTAINER_OF(queue->first, ob1_outgoing_t, link);
+        if (!outgoing->push(outgoing, peer)) {
+            return false;
+        }
+        opal_list_pop(queue);
+        finish(outgoing);
+        has_sent = true;
+    }
+    return true;
+}
+
+static int poll_backlog(void);
+static opal_poller_t poller = {.poll = poll_backlog};
+
+static int poll_backlog(void)
+{
+    has_sent = false;
+    OPAL_LIST_EACH (peer, &backlogged, ob1_peer_t, backlog_link) {
+        if (flush(peer, &peer->ordered) && flush(peer, &peer->streams) && !peer->ordered.first) {
+            opal_list_remove(&backlogged, &peer->backlog_link);
+            peer->backlogged = false;
+        }
+    }
+    if (opal_list_is_empty(&backlogged)) {
+        opal_poller_remove(&poller);
+    }
+    return has_sent;
+}
+
+void *ob1_reserve(const ob1_peer_t *peer, size_t length)
+{
+    void *room = peer->to->btl->reserve(peer->to, length);
+    has_sent |= room != NULL;
+    return room;
+}
+
+void ob1_enqueue(ob1_peer_t *peer, opal_list_t *queue, ob1_outgoing_t *outgoing)
+{
+    if (outgoing->work) {
+        opal_work_hold(outgoing->work);
+    }
+    if (opal_list_is_empty(queue) && outgoing->push(outgoing, peer)) {
+        finish(outgoing);
+        return;
+    }
+    opal_list_append(queue, &outgoing->link);
+    if (!peer->backlogged) {
+        peer->backlogged = true;
+        opal_list_append(&backlogged, &peer->backlog_link);
+        opal_poller_add(&poller);
+    }
+}
+
+static bool try_frame(const ob1_peer_t *peer, const void *frame, size_t length)
+{
+    void *room = ob1_reserve(peer, length);
+    if (room) {
+        memcpy(room, frame, length);
+        ob1_commit(peer, length);
+    }
+    return room;
+}
+
+static bool push_frame(ob1_outgoing_t *outgoing, ob1_peer_t *peer)
+{
+    const waiting_frame_t *waiting = (waiting_frame_t *) outgoing;
+    return try_frame(peer, waiting->bytes, waiting->length);
+}
+
+void ob1_post(ob1_peer_t *peer, const void *frame, size_t length, opal_work_t *work)
+{
+    int error = ob1_peer_connect(peer);
+    if (error) {
+        opal_fatal("a message cannot be answered: %s", opal_error_text(error));
+    }
+    if (opal_list_is_empty(&peer->ordered) && try_frame(peer, frame, length)) {
+        return;
+    }
+    waiting_frame_t *waiting = opal_alloc(1, sizeof *waiting + length);
+    waiting->outgoing = (ob1_outgoing_t){.push = push_frame, .work = work};
+    waiting->length = length;
+    memcpy(waiting->bytes, frame, length);
+    ob1_enqueue(peer, &peer->ordered, &waiting->outgoing);
+}
+
+void ob1_notify(ob1_peer_t *peer, ob1_kind_t kind, uint64_t subject, bool failed, opal_work_t *work)
+{
+    ob1_notice_frame_t notice = {.kind = kind, .failed = failed, .subject = subject};
+    ob1_post(peer, &notice, sizeof notice, work);
+}
+
+int ob1_notice_error(const ob1_notice_frame_t *notice)
+{
+    if (OPAL_LIKELY(!notice->failed)) {
+        return OPAL_SUCCESS;
+    }
+    return opal_fail(OPAL_ERR_OTHER,
+                     "the peer could not copy the message; its own call gives the cause");
+}
+
+/* Tickets. A word holds its ticket until somebody claims it, so a late claim always fails. */
+
+uint32_t ob1_ticket_issue(ob1_peer_t *peer)
+{
+    uint32_t ticket = ++peer->last_ticket;
+    _Atomic uint32_t *word = &peer->from->incoming_claims[ticket % OPAL_BTL_CLAIMS];
+    if (atomic_load_explicit(word, memory_order_relaxed)) {
+        return 0;
+    }
+    atomic_store_explicit(word, ticket, memory_order_relaxed);
+    return ticket;
+}
+
+bool ob1_ticket_claim(_Atomic uint32_t *claims, uint32_t ticket)
+{
+    return atomic_compare_exchange_strong(&claims[ticket % OPAL_BTL_CLAIMS], &ticket, 0);
+}
+
+static void describe_backlog(OPAL_UNUSED const void *subject, char *text, size_t size)
+{
+    const ob1_peer_t *peer = OPAL_LIST_ITEM(backlogged.first, ob1_peer_t, backlog_link);
+    (void) snprintf(text, size, "rank %u to take the messages that were sent to it",
+                    peer ? opal_name_rank(peer->name) : 0);
+}
+
+void ob1_peers_close(void)
+{
+    opal_waiter_t waiter = {.describe = describe_backlog};
+    while (!opal_list_is_empty(&backlogged)) {
+        opal_wait_step(&waiter);
+    }
+    opal_wait_end(&waiter);
+
+    ob1_peer_t *peer;
+    OPAL_HASH_EACH (peer, &peers) {
+        ob1_relay_close(peer);
+    }
+}

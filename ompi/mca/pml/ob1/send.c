@@ -1,0 +1,351 @@
+/* Starts sends: a short one goes at once, and any other is announced. */
+
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/pool.h"
+
+enum {
+    ANNOUNCED_DATA_LIMIT = 256,
+    BUFFER_DEVICE_SEND_AFTER = 10 * OPAL_MILLISECOND,
+};
+
+typedef struct send_request {
+    ompi_request_t request;
+    ob1_send_t send;
+} send_request_t;
+
+/* An eager message in several frames, or one that has to wait for room. */
+typedef struct eager {
+    ob1_outgoing_t outgoing;
+    const ob1_send_t *send;
+    size_t offset;
+    bool begun;
+} eager_t;
+
+static opal_pool_t requests = {.item_size = sizeof(send_request_t)};
+
+static ob1_match_frame_t match_frame(ob1_kind_t kind, const ompi_envelope_t *envelope, size_t bytes)
+{
+    return (ob1_match_frame_t){.kind = kind,
+                               .channel = envelope->channel,
+                               .source = envelope->comm->rank,
+                               .tag = envelope->tag,
+                               .eager_bytes = (uint32_t) bytes,
+                               .context = envelope->comm->context};
+}
+
+static ob1_peer_t *known_peer(const ompi_envelope_t *envelope)
+{
+    const ob1_context_t *context = envelope->comm->pml;
+    return context->peers ? context->peers[envelope->peer] : NULL;
+}
+
+/* The whole of a send, if it is one frame and there is room for that. */
+static inline __attribute__((always_inline)) bool send_at_once(const opal_buffer_t *buffer,
+                                                               const ompi_envelope_t *envelope)
+{
+    const ob1_peer_t *peer = known_peer(envelope);
+    if (!peer || peer->ordered.first || envelope->synchronous || !opal_buffer_on_host(buffer)) {
+        return false;
+    }
+    opal_btl_endpoint_t *to = peer->to;
+    size_t bytes = opal_buffer_bytes(buffer);
+    size_t length = sizeof(ob1_match_frame_t) + bytes;
+    if (bytes > to->eager_limit ||
+        (length > OPAL_BTL_LEAST_FRAME_LIMIT &&
+         bytes > ob1_fragment_size(peer, buffer, sizeof(ob1_match_frame_t)))) {
+        return false;
+    }
+    ob1_match_frame_t *frame = to->btl->reserve(to, length);
+    if (!frame) {
+        return false;
+    }
+    if (OPAL_LIKELY(opal_buffer_is_contiguous(buffer))) {
+        ob1_copy_bytes((char *) (frame + 1), opal_buffer_first_byte(buffer), bytes);
+    } else {
+        opal_pack_host(frame + 1, buffer, 0, bytes);
+    }
+    *frame = match_frame(OB1_EAGER, envelope, bytes);
+    to->btl->commit(to, length);
+    opal_path_count(to->btl->path, bytes);
+    return true;
+}
+
+static bool push_eager(ob1_outgoing_t *outgoing, ob1_peer_t *peer)
+{
+    eager_t *eager = (eager_t *) outgoing;
+    const opal_buffer_t *buffer = &eager->send->buffer;
+    size_t total = opal_buffer_bytes(buffer);
+    size_t fragment = ob1_fragment_size(peer, buffer, sizeof(ob1_match_frame_t));
+    while (!eager->begun || eager->offset < total) {
+        size_t header = eager->begun ? sizeof(ob1_more_frame_t) : sizeof(ob1_match_frame_t);
+        size_t bytes = opal_min_size(fragment, total - eager->offset);
+        void *frame = ob1_reserve(peer, header + bytes);
+        if (!frame) {
+            return false;
+        }
+        if (eager->begun) {
+            *(ob1_more_frame_t *) frame = (ob1_more_frame_t){.kind = OB1_MORE};
+        } else {
+            *(ob1_match_frame_t *) frame = match_frame(OB1_EAGER, &eager->send->envelope, total);
+        }
+        opal_pack_host((char *) frame + header, buffer, eager->offset, bytes);
+        ob1_commit(peer, header + bytes);
+        eager->begun = true;
+        eager->offset += bytes;
+    }
+    return true;
+}
+
+static void send_eagerly(ob1_send_t *send)
+{
+    eager_t *eager = opal_resize(NULL, 1, sizeof *eager);
+    *eager = (eager_t){.outgoing = {.push = push_eager, .work = &send->work}, .send = send};
+    opal_path_count(send->peer->to->btl->path, opal_buffer_bytes(&send->buffer));
+    ob1_enqueue(send->peer, &send->peer->ordered, &eager->outgoing);
+    ob1_send_answered(send, OPAL_SUCCESS);
+}
+
+static void announce(ob1_send_t *send)
+{
+    struct {
+        ob1_announce_frame_t head;
+        union {
+            char data[ANNOUNCED_DATA_LIMIT];
+            uint64_t address;
+            ob1_device_offer_t device;
+        };
+    } frame;
+    const opal_buffer_t *buffer = &send->buffer;
+    const opal_btl_endpoint_t *to = send->peer->to;
+    size_t bytes = opal_buffer_bytes(buffer);
+    size_t extra = 0;
+    frame.head = (ob1_announce_frame_t){.match = match_frame(OB1_ANNOUNCE, &send->envelope, 0),
+                                        .send = ob1_id(send),
+                                        .bytes = bytes,
+                                        .offer = OB1_OFFER_NOTHING};
+    if (to->name == opal_job()->self) {
+        frame.head.offer = OB1_OFFER_SELF;
+    } else if (opal_buffer_on_host(buffer) && bytes <= ANNOUNCED_DATA_LIMIT) {
+        frame.head.offer = OB1_OFFER_DATA;
+        extra = bytes;
+        opal_pack_host(frame.data, buffer, 0, bytes);
+        opal_path_count(to->btl->path, bytes);
+    } else if (to->process && opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer)) {
+        frame.head.offer = OB1_OFFER_ADDRESS;
+        extra = sizeof frame.address;
+        frame.address = (uintptr_t) opal_buffer_first_byte(buffer);
+    } else if (to->process && ob1_make_device_offer(send, &frame.device)) {
+        frame.head.offer = OB1_OFFER_DEVICE;
+        extra = sizeof frame.device;
+    }
+    send->cancellable = true;
+    ob1_post(send->peer, &frame, sizeof frame.head + extra, NULL);
+}
+
+static int prepare(ob1_send_t *send, const opal_buffer_t *buffer, const ompi_envelope_t *envelope)
+{
+    int error = known_peer(envelope) ? OPAL_SUCCESS : ob1_comm_meet(envelope->comm, envelope->peer);
+    *send = (ob1_send_t){.buffer = *buffer, .envelope = *envelope, .peer = known_peer(envelope)};
+    return error;
+}
+
+static bool is_short(const ob1_send_t *send)
+{
+    return !send->envelope.synchronous &&
+           opal_buffer_bytes(&send->buffer) <= send->peer->to->eager_limit;
+}
+
+static void begin(ob1_send_t *send, void (*done)(opal_work_t *work))
+{
+    opal_work_open(&send->work, done);
+    if (is_short(send) && opal_buffer_on_host(&send->buffer)) {
+        send_eagerly(send);
+    } else {
+        announce(send);
+    }
+}
+
+void ob1_send_answered(ob1_send_t *send, int error)
+{
+    send->cancellable = false;
+    opal_work_drop(&send->work, error);
+}
+
+void ob1_on_taken(OPAL_UNUSED ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
+{
+    const ob1_notice_frame_t *notice = frame;
+    ob1_send_answered(ob1_operation(notice->subject), ob1_notice_error(notice));
+}
+
+/* Cancelling */
+
+static void withdraw(ob1_send_t *send, bool unless_probed)
+{
+    if (send->cancellable) {
+        ob1_cancel_frame_t frame = {.match = match_frame(OB1_CANCEL, &send->envelope, 0),
+                                    .send = ob1_id(send),
+                                    .unless_probed = unless_probed};
+        send->cancellable = false;
+        ob1_post(send->peer, &frame, sizeof frame, NULL);
+    }
+}
+
+void ob1_on_cancelled(OPAL_UNUSED ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
+{
+    ob1_send_t *send = ob1_operation(((const ob1_notice_frame_t *) frame)->subject);
+    send->cancelled = true;
+    ob1_send_answered(send, OPAL_SUCCESS);
+}
+
+/* Blocking sends */
+
+static void describe_send(const void *subject, char *text, size_t size)
+{
+    ompi_pml_describe_send(&((const ob1_send_t *) subject)->envelope, text, size);
+}
+
+/* With a deadline, the send is withdrawn if it is unmatched by then. */
+static int send_and_wait(ob1_send_t *send, uint64_t deadline)
+{
+    opal_waiter_t waiter = {.describe = describe_send, .subject = send};
+    begin(send, NULL);
+    while (send->work.holds > 0) {
+        opal_wait_step(&waiter);
+        if (deadline && opal_now() > deadline) {
+            withdraw(send, true);
+        }
+    }
+    opal_wait_end(&waiter);
+    return send->work.error;
+}
+
+static int send_host_copy(ob1_send_t *send)
+{
+    size_t bytes = opal_buffer_bytes(&send->buffer);
+    opal_buffer_t copy;
+    int error = ob1_host_scratch_get(&send->buffer, bytes, &copy);
+    if (error) {
+        return error;
+    }
+    opal_work_t work;
+    opal_work_open(&work, NULL);
+    opal_copy_start(&copy, 0, &send->buffer, 0, bytes, &work);
+    error = opal_work_wait(&work);
+    if (!error) {
+        opal_path_count(OPAL_PATH_STAGED, bytes);
+        send->buffer = opal_buffer_part(&copy, 0, bytes, opal_layout_bytes);
+        error = send_and_wait(send, 0);
+    }
+    opal_scratch_put(&copy);
+    return error;
+}
+
+/* Programs rely on short sends being buffered, though MPI does not promise it. On this node a copy
+ * from device to device is faster, so we buffer only once the receive has failed to turn up. */
+static int send_short_from_device(ob1_send_t *send)
+{
+    if (send->peer->to->process || send->peer->name == opal_job()->self) {
+        int error = send_and_wait(send, opal_now() + BUFFER_DEVICE_SEND_AFTER);
+        if (!send->cancelled) {
+            return error;
+        }
+        opal_path_explain(OPAL_PATH_STAGED, "a short send was buffered, as its receive was late");
+    }
+    return send_host_copy(send);
+}
+
+static __attribute__((noinline)) int send_slowly(const opal_buffer_t *buffer,
+                                                 const ompi_envelope_t *envelope)
+{
+    ob1_send_t send;
+    int error = prepare(&send, buffer, envelope);
+    if (error) {
+        return error;
+    }
+    opal_layout_retain(buffer->layout);
+    ompi_retain(envelope->comm);
+    error = is_short(&send) && !opal_buffer_on_host(buffer) ? send_short_from_device(&send)
+                                                            : send_and_wait(&send, 0);
+    ompi_release(envelope->comm);
+    opal_layout_release(buffer->layout);
+    return error;
+}
+
+int ob1_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope)
+{
+    return send_at_once(buffer, envelope) ? MPI_SUCCESS : send_slowly(buffer, envelope);
+}
+
+/* Requests */
+
+static int cancel_request(ompi_request_t *request)
+{
+    withdraw(&((send_request_t *) request)->send, false);
+    return MPI_SUCCESS;
+}
+
+static void describe_request(const void *request, char *text, size_t size)
+{
+    describe_send(&((const send_request_t *) request)->send, text, size);
+}
+
+static void destroy_request(ompi_object_t *object)
+{
+    ompi_scope_t *scope = ((ompi_request_t *) object)->scope;
+    opal_pool_put(&requests, object);
+    ompi_release(scope);
+}
+
+static void request_done(opal_work_t *work)
+{
+    send_request_t *request = OPAL_CONTAINER_OF(work, send_request_t, send.work);
+    opal_layout_release(request->send.buffer.layout);
+    request->request.status.cancelled = request->send.cancelled;
+    ompi_request_complete(&request->request, work->error);
+}
+
+static inline send_request_t *new_request(ompi_comm_t *comm)
+{
+    static const ompi_request_methods_t methods = {.cancel = cancel_request,
+                                                   .describe = describe_request};
+    send_request_t *request = opal_pool_get(&requests);
+    ompi_retain(comm);
+    ompi_request_init(&request->request, &methods, &comm->scope, destroy_request);
+    return request;
+}
+
+static __attribute__((noinline)) int
+start_slowly(const opal_buffer_t *buffer, const ompi_envelope_t *envelope, ompi_request_t **result)
+{
+    send_request_t *request = new_request(envelope->comm);
+    int error = prepare(&request->send, buffer, envelope);
+    if (error) {
+        ompi_release(request);
+        return error;
+    }
+    *result = &request->request;
+    opal_layout_retain(buffer->layout);
+    ompi_request_activate(&request->request);
+    begin(&request->send, request_done);
+    return MPI_SUCCESS;
+}
+
+int ob1_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                   ompi_request_t **request)
+{
+    if (!send_at_once(buffer, envelope)) {
+        return start_slowly(buffer, envelope, request);
+    }
+    *request = &new_request(envelope->comm)->request;
+    (*request)->active = true;
+    (*request)->complete = true;
+    return MPI_SUCCESS;
+}
+
+void ob1_sends_close(void)
+{
+    opal_pool_drain(&requests);
+}

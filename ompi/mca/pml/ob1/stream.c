@@ -1,0 +1,223 @@
+/* Moves a matched message through the transport itself, in frames or as direct sends. */
+
+#include "ompi/mca/pml/ob1/ob1.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/log.h"
+
+/* After this many frames a stream lets the progress loop turn. */
+enum { FRAMES_A_TURN = 16 };
+
+typedef struct stream {
+    ob1_outgoing_t outgoing;
+    const ob1_send_t *send;
+    uint64_t receive;
+    size_t offset, end;
+} stream_t;
+
+/* Packed bytes on their way into a receive's buffer. */
+typedef struct ob1_landing {
+    opal_work_t work;
+    ob1_receive_t *receive;
+    opal_buffer_t scratch;
+} landing_t;
+
+/* Sending */
+
+size_t ob1_fragment_size(const ob1_peer_t *peer, const opal_buffer_t *buffer, size_t header)
+{
+    size_t largest = (peer->to->frame_limit - header) / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
+    if (!peer->to->process) {
+        return largest;
+    }
+    size_t share = opal_buffer_bytes(buffer) / (size_t) ob1_settings.pipeline_depth;
+    share = opal_round_up(opal_max_size(share, ob1_settings.least_fragment), OPAL_CACHE_LINE);
+    return opal_min_size(share, largest);
+}
+
+static bool push_stream(ob1_outgoing_t *outgoing, ob1_peer_t *peer)
+{
+    stream_t *stream = (stream_t *) outgoing;
+    const opal_buffer_t *buffer = &stream->send->buffer;
+    size_t fragment = ob1_fragment_size(peer, buffer, sizeof(ob1_data_frame_t));
+    for (int i = 0; i < FRAMES_A_TURN && stream->offset < stream->end; i++) {
+        size_t bytes = opal_min_size(fragment, stream->end - stream->offset);
+        ob1_data_frame_t *frame = ob1_reserve(peer, sizeof *frame + bytes);
+        if (!frame) {
+            break;
+        }
+        *frame = (ob1_data_frame_t){.kind = OB1_DATA,
+                                    .last = stream->offset + bytes == stream->end,
+                                    .receive = stream->receive,
+                                    .offset = stream->offset};
+        opal_pack_host(frame + 1, buffer, stream->offset, bytes);
+        ob1_commit(peer, sizeof *frame + bytes);
+        stream->offset += bytes;
+    }
+    return stream->offset == stream->end;
+}
+
+void ob1_stream(ob1_send_t *send, uint64_t receive, size_t offset, size_t end)
+{
+    stream_t *stream = opal_resize(NULL, 1, sizeof *stream);
+    *stream = (stream_t){.outgoing = {.push = push_stream, .work = &send->work},
+                         .send = send,
+                         .receive = receive,
+                         .offset = offset,
+                         .end = end};
+    ob1_enqueue(send->peer, &send->peer->streams, &stream->outgoing);
+}
+
+/* A receiver that cannot take the bytes where they belong needs room for each piece. */
+static void send_directly(ob1_send_t *send, const ob1_ask_frame_t *ask)
+{
+    opal_btl_endpoint_t *to = send->peer->to;
+    size_t piece =
+        ask->destination == OB1_TO_CONTIGUOUS_HOST ? ask->bytes : ob1_settings.stage_size;
+    for (size_t offset = 0; offset < ask->bytes; offset += piece) {
+        size_t bytes = opal_min_size(piece, ask->bytes - offset);
+        ob1_data_frame_t header = {.kind = OB1_DATA,
+                                   .last = offset + bytes == ask->bytes,
+                                   .receive = ask->receive,
+                                   .offset = offset};
+        to->btl->send_direct(to, &header, sizeof header,
+                             opal_buffer_first_byte(&send->buffer) + offset, bytes, &send->work);
+    }
+}
+
+void ob1_on_ask(ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
+{
+    const ob1_ask_frame_t *ask = frame;
+    ob1_send_t *send = ob1_operation(ask->send);
+    bool to_device = ask->destination >= OB1_TO_DEVICE;
+    if (!opal_buffer_on_host(&send->buffer) || (to_device && peer->to->process)) {
+        ob1_relay(send, ask->receive, ask->bytes, ask->destination == OB1_TO_DEVICE_BY_BOUNCE);
+    } else {
+        opal_path_count(peer->to->btl->path, ask->bytes);
+        if (to_device) {
+            opal_path_count(OPAL_PATH_STAGED, ask->bytes);
+        }
+        if (peer->to->btl->send_direct && opal_buffer_is_contiguous(&send->buffer)) {
+            send_directly(send, ask);
+        } else {
+            ob1_stream(send, ask->receive, 0, ask->bytes);
+        }
+    }
+    ob1_send_answered(send, MPI_SUCCESS);
+}
+
+/* Receiving */
+
+static bool is_plain(const opal_buffer_t *buffer)
+{
+    return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
+}
+
+void ob1_ask(ob1_receive_t *receive, uint64_t send, bool by_bounce)
+{
+    ob1_ask_frame_t ask = {.kind = OB1_ASK,
+                           .destination = by_bounce ? OB1_TO_DEVICE_BY_BOUNCE : OB1_TO_DEVICE,
+                           .send = send,
+                           .receive = ob1_id(receive),
+                           .bytes = receive->status.bytes};
+    if (opal_buffer_on_host(&receive->buffer)) {
+        ask.destination =
+            is_plain(&receive->buffer) ? OB1_TO_CONTIGUOUS_HOST : OB1_TO_SCATTERED_HOST;
+    }
+    opal_work_hold(&receive->work);
+    ob1_post(receive->peer, &ask, sizeof ask, NULL);
+}
+
+int ob1_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    if (!opal_buffer_on_host(near) && opal_pinned_scratch_get(near, bytes, scratch)) {
+        return OPAL_SUCCESS;
+    }
+    opal_buffer_t host = opal_buffer_host(NULL, 0);
+    return opal_scratch_get(&host, bytes, scratch);
+}
+
+static void landing_done(opal_work_t *work)
+{
+    landing_t *landing = (landing_t *) work;
+    opal_scratch_put(&landing->scratch);
+    opal_work_drop(&landing->receive->work, work->error);
+    free(landing);
+}
+
+/* The bytes are already on their way to us, so there is no one to return an error to. */
+static landing_t *open_landing(ob1_receive_t *receive, size_t bytes)
+{
+    landing_t *landing = opal_alloc(1, sizeof *landing);
+    int error = ob1_host_scratch_get(&receive->buffer, bytes, &landing->scratch);
+    if (error) {
+        opal_fatal("a message could not be stored: %s", opal_error_text(error));
+    }
+    landing->receive = receive;
+    opal_work_hold(&receive->work);
+    opal_work_open(&landing->work, landing_done);
+    return landing;
+}
+
+static void land(landing_t *landing, size_t offset, size_t bytes)
+{
+    opal_copy_start(&landing->receive->buffer, offset, &landing->scratch, 0, bytes, &landing->work);
+    opal_work_drop(&landing->work, OPAL_SUCCESS);
+}
+
+void ob1_absorb(ob1_receive_t *receive, size_t offset, const void *data, size_t bytes)
+{
+    if (offset >= receive->status.bytes) {
+        return;
+    }
+    bytes = opal_min_size(bytes, receive->status.bytes - offset);
+    if (opal_buffer_on_host(&receive->buffer)) {
+        opal_unpack_host(&receive->buffer, offset, data, bytes);
+    } else if (bytes > 0) {
+        landing_t *landing = open_landing(receive, bytes);
+        memcpy(landing->scratch.address, data, bytes);
+        land(landing, offset, bytes);
+    }
+}
+
+void ob1_on_data(OPAL_UNUSED ob1_peer_t *peer, const void *frame, size_t length)
+{
+    const ob1_data_frame_t *data = frame;
+    ob1_receive_t *receive = ob1_operation(data->receive);
+    ob1_absorb(receive, data->offset, data + 1, length - sizeof *data);
+    if (data->last) {
+        opal_work_drop(&receive->work, MPI_SUCCESS);
+    }
+}
+
+void *ob1_direct_place(opal_btl_endpoint_t *from, const void *header, size_t bytes)
+{
+    const ob1_data_frame_t *data = header;
+    ob1_receive_t *receive = ob1_operation(data->receive);
+    if (is_plain(&receive->buffer)) {
+        return opal_buffer_first_byte(&receive->buffer) + data->offset;
+    }
+    ob1_peer_t *peer = from->owner;
+    peer->landing = open_landing(receive, bytes);
+    return peer->landing->scratch.address;
+}
+
+void ob1_direct_placed(opal_btl_endpoint_t *from, const void *header, size_t bytes)
+{
+    const ob1_data_frame_t *data = header;
+    ob1_receive_t *receive = ob1_operation(data->receive);
+    if (!is_plain(&receive->buffer)) {
+        land(((ob1_peer_t *) from->owner)->landing, data->offset, bytes);
+    }
+    if (data->last) {
+        opal_work_drop(&receive->work, MPI_SUCCESS);
+    }
+}
+
+void ob1_on_done(OPAL_UNUSED ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
+{
+    const ob1_notice_frame_t *notice = frame;
+    ob1_receive_t *receive = ob1_operation(notice->subject);
+    ob1_delegation_end(receive);
+    opal_work_drop(&receive->work, ob1_notice_error(notice));
+}

@@ -1,0 +1,144 @@
+/* The frames that ob1 exchanges.
+ *
+ * A short host message is an EAGER frame, perhaps followed by MORE. Any other is an ANNOUNCE. The
+ * receiver answers that once it is matched, and the first of these ends the sender's wait:
+ *
+ *     TAKEN       the receiver has fetched the data itself
+ *     ASK         the sender is to send DATA frames, or PIECE frames and then DONE
+ *     DELEGATE    if the sender wins the ticket: it copies device to device, then says DONE
+ *     CANCELLED   the message was withdrawn before it was matched
+ *
+ * Operations are named by their addresses in the process that owns them.
+ */
+#pragma once
+
+#include "opal/mca/accelerator/accelerator.h"
+#include "opal/mca/common/sm/segment.h"
+
+/* The first byte of every frame. */
+typedef enum ob1_kind {
+    OB1_EAGER,
+    OB1_MORE,
+    OB1_ANNOUNCE,
+    OB1_CANCEL,
+    OB1_CANCELLED,
+    OB1_TAKEN,
+    OB1_ASK,
+    OB1_DATA,
+    OB1_HELP,
+    OB1_DELEGATE,
+    OB1_PIECE,
+    OB1_PIECE_TAKEN,
+    OB1_DONE,
+    OB1_KIND_COUNT,
+} ob1_kind_t;
+
+/* Begins EAGER, ANNOUNCE and CANCEL. */
+typedef struct ob1_match_frame {
+    uint8_t kind, channel;
+    int32_t source, tag;
+    uint32_t eager_bytes; /* of the whole message */
+    uint64_t context;
+} ob1_match_frame_t;
+
+/* The next bytes of the eager message before it follow. */
+typedef struct ob1_more_frame {
+    _Alignas(8) uint8_t kind;
+} ob1_more_frame_t;
+
+/* What follows an announcement. */
+typedef enum ob1_offer {
+    OB1_OFFER_NOTHING, /* the data must be asked for */
+    OB1_OFFER_SELF,    /* nothing: the send is in this very process */
+    OB1_OFFER_DATA,    /* all of a short synchronous message */
+    OB1_OFFER_ADDRESS, /* of contiguous host memory, as a uint64_t */
+    OB1_OFFER_DEVICE,  /* an ob1_device_offer_t */
+} ob1_offer_t;
+
+typedef struct ob1_announce_frame {
+    ob1_match_frame_t match;
+    uint64_t send;
+    uint64_t bytes : 56, offer : 8;
+} ob1_announce_frame_t;
+
+typedef struct ob1_device_offer {
+    opal_shared_buffer_t buffer; /* only `device` is set unless it is exported */
+    uint64_t refused_device;     /* a GPU of the receiver's whose memory the sender cannot open */
+    int32_t local_rank;
+    bool exported;
+} ob1_device_offer_t;
+
+typedef struct ob1_cancel_frame {
+    ob1_match_frame_t match;
+    uint64_t send;
+    bool unless_probed;
+} ob1_cancel_frame_t;
+
+/* CANCELLED and TAKEN name a send, PIECE_TAKEN a piece, and DONE a receive. */
+typedef struct ob1_notice_frame {
+    uint8_t kind;
+    bool failed; /* for a piece: it could not be opened, and must come another way */
+    uint64_t subject;
+} ob1_notice_frame_t;
+
+typedef enum ob1_destination {
+    OB1_TO_CONTIGUOUS_HOST,
+    OB1_TO_SCATTERED_HOST,
+    OB1_TO_DEVICE,
+    OB1_TO_DEVICE_BY_BOUNCE, /* which would rather have pieces in device memory */
+} ob1_destination_t;
+
+typedef struct ob1_ask_frame {
+    uint8_t kind, destination;
+    uint64_t send, receive;
+    uint64_t bytes; /* fewer than announced if the message is truncated */
+} ob1_ask_frame_t;
+
+/* Bytes follow, in the frame or as a direct send. */
+typedef struct ob1_data_frame {
+    uint8_t kind;
+    bool last;
+    uint64_t receive, offset;
+} ob1_data_frame_t;
+
+/* Invites the sender to write a range of host memory while the receiver reads the rest. If it wins
+ * the ticket, it ends with DONE or with the last DATA. */
+typedef struct ob1_help_frame {
+    uint8_t kind;
+    uint32_t ticket;
+    uint64_t send, receive;
+    uint64_t address; /* of the receive buffer */
+    uint64_t offset, bytes;
+} ob1_help_frame_t;
+
+typedef struct ob1_delegate_frame {
+    uint8_t kind;
+    uint32_t ticket; /* zero if the receiver could not do the copy itself */
+    uint64_t send, receive, bytes;
+    opal_shared_buffer_t buffer;
+} ob1_delegate_frame_t;
+
+/* A range of the message waits in memory of the sender's library. */
+typedef struct ob1_piece_frame {
+    uint8_t kind;
+    bool on_device;
+    uint64_t piece, receive;
+    uint64_t offset, bytes;
+    union {
+        opal_shared_buffer_t buffer;
+        struct {
+            opal_sm_key_t segment;
+            uint64_t position;
+        } host;
+    };
+} ob1_piece_frame_t;
+
+static inline uint64_t ob1_id(const void *operation)
+{
+    return (uintptr_t) operation;
+}
+
+static inline void *ob1_operation(uint64_t id)
+{
+    return (void *) (uintptr_t) id;
+}
