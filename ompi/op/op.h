@@ -8,7 +8,17 @@ struct ompi_op {
     ompi_object_t object;
     bool commutative;
     bool predefined;
+
+    /* The rest is for this folder. */
+    const char *name;
+    opal_operation_t operation;
+    unsigned groups; /* a bit for each ompi_type_group_t that it is defined on */
+    MPI_User_function *function;
+    MPI_User_function_c *large_function;
 };
+
+/* The predefined operations exist from the first open on, so there is nothing to close. */
+int ompi_op_open(void);
 
 static inline ompi_op_t *ompi_op(MPI_Op handle)
 {
@@ -16,7 +26,7 @@ static inline ompi_op_t *ompi_op(MPI_Op handle)
 }
 
 /* MPI_ERR_OP unless the op is defined on the datatype. A predefined op also takes a derived type
- * that is made of one element. */
+ * that is made of one element. MPI_REPLACE and MPI_NO_OP are refused: they are not reductions. */
 int ompi_op_check(const ompi_op_t *op, const ompi_datatype_t *datatype);
 
 /* True if items of this datatype are a plain array of `*elements` elements each, starting at the
@@ -30,3 +40,10 @@ bool ompi_op_as_reduction(const ompi_op_t *op, const ompi_datatype_t *datatype,
  * need be: so never call it from a poller. */
 void ompi_op_apply(ompi_op_t *op, ompi_datatype_t *datatype, const opal_buffer_t *out,
                    const opal_buffer_t *left, const opal_buffer_t *right, opal_work_t *work);
+
+/* For the bindings. A new operation has one of the two functions. */
+int ompi_op_create(MPI_User_function *function, MPI_User_function_c *large_function,
+                   bool commutative, ompi_op_t **op);
+int ompi_op_free(ompi_op_t **op);
+int ompi_reduce_local(const void *in, void *inout, MPI_Count count, ompi_datatype_t *datatype,
+                      ompi_op_t *op);
