@@ -8,6 +8,8 @@
 
 #include "ompi/object/object.h"
 
+#include <string.h>
+
 typedef struct ompi_status {
     int source, tag;
     size_t bytes;
@@ -16,14 +18,37 @@ typedef struct ompi_status {
 
 /* Between our status and the user's, whose MPI_ERROR is left alone. `to` may be MPI_STATUS_IGNORE.
  */
-void ompi_status_export(MPI_Status *to, const ompi_status_t *from);
-ompi_status_t ompi_status_import(const MPI_Status *from);
+static inline void ompi_status_export(MPI_Status *to, const ompi_status_t *from)
+{
+    if (to != MPI_STATUS_IGNORE) {
+        to->MPI_SOURCE = from->source;
+        to->MPI_TAG = from->tag;
+        memcpy(&to->MPI_internal[0], &from->bytes, sizeof from->bytes);
+        to->MPI_internal[2] = from->cancelled;
+    }
+}
+
+static inline ompi_status_t ompi_status_import(const MPI_Status *from)
+{
+    ompi_status_t status = {
+        .source = from->MPI_SOURCE, .tag = from->MPI_TAG, .cancelled = from->MPI_internal[2]};
+    memcpy(&status.bytes, &from->MPI_internal[0], sizeof status.bytes);
+    return status;
+}
+
+#define OMPI_STATUS_EMPTY ((ompi_status_t){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG})
+#define OMPI_STATUS_PROC_NULL ((ompi_status_t){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG})
 
 /* Any may be NULL. */
 typedef struct ompi_request_methods {
-    /* Present in a persistent request. The request has been made active already. */
+    /* Present in a persistent request. The request has been made active already; if this
+     * fails without completing it, that is undone. */
     int (*start)(ompi_request_t *request);
+    /* Called only while the request is active and not complete, unless `cancels_when_complete`. */
     int (*cancel)(ompi_request_t *request);
+    bool cancels_when_complete;
+    /* MPI_Request_free is about to release it, unless this fails. It may call the user. */
+    int (*free)(ompi_request_t *request);
     /* Runs in the waiting thread, outside the pollers, whenever the user is about to be given the
      * result. It may call the user and change `status` and `error`. `last` is false for a look that
      * leaves the request as it is. */
@@ -48,9 +73,13 @@ struct ompi_request {
 static inline void ompi_request_init(ompi_request_t *request, const ompi_request_methods_t *methods,
                                      ompi_scope_t *scope, void (*destroy)(ompi_object_t *object))
 {
-    *request = (ompi_request_t){.methods = methods,
-                                .scope = scope,
-                                .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG}};
+    request->methods = methods;
+    request->scope = scope;
+    request->active = false;
+    request->complete = false;
+    request->error = MPI_SUCCESS;
+    request->status = OMPI_STATUS_EMPTY;
+    request->notify = NULL;
     ompi_object_init(&request->object, OMPI_OBJECT_REQUEST, destroy);
 }
 
@@ -96,6 +125,15 @@ ompi_request_t *ompi_request_new(ompi_scope_t *scope);
 
 /* Starts a persistent request that is inactive. */
 int ompi_request_start(ompi_request_t *request);
+
+/* Asks for a request to be cancelled, if it is still under way and its kind can be. */
+int ompi_request_cancel(ompi_request_t *request);
+
+/* As opal_waiter_t's `describe`, for any request. */
+void ompi_request_describe(const void *request, char *text, size_t size);
+
+/* Returns once an active request is complete. */
+void ompi_request_wait(ompi_request_t *request);
 
 /* For the library's own requests: waits, fills `status` unless it is NULL, releases the request
  * and returns its error. */

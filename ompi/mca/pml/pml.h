@@ -15,8 +15,10 @@
 typedef enum ompi_channel {
     OMPI_CHANNEL_USER,
     OMPI_CHANNEL_COLLECTIVE,
-    OMPI_CHANNEL_PARTITIONED,
-    OMPI_CHANNEL_SERVICE, /* the making of communicators */
+    OMPI_CHANNEL_PARTITIONED, /* the pairing of partitioned requests */
+    OMPI_CHANNEL_PARTITIONS,  /* their data */
+    OMPI_CHANNEL_SERVICE,     /* the making of communicators */
+    OMPI_CHANNEL_COUNT,
 } ompi_channel_t;
 
 typedef struct ompi_envelope {
@@ -30,8 +32,10 @@ typedef struct ompi_envelope {
 /* A message that a matched probe took out of matching. Each pml embeds this first. */
 struct ompi_message {
     ompi_object_t object;
-    ompi_comm_t *comm;
+    ompi_comm_t *comm; /* NULL in ompi_message_no_proc */
 };
+
+extern ompi_message_t ompi_message_no_proc;
 
 /* A component's query returns one of these, ready for use. It runs again after a close. */
 typedef struct ompi_pml {

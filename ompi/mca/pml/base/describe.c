@@ -11,6 +11,7 @@ static void describe(const ompi_envelope_t *envelope, const char *before_peer,
         [OMPI_CHANNEL_USER] = "with any tag",
         [OMPI_CHANNEL_COLLECTIVE] = "in a collective",
         [OMPI_CHANNEL_PARTITIONED] = "in partitioned communication",
+        [OMPI_CHANNEL_PARTITIONS] = "in partitioned communication",
         [OMPI_CHANNEL_SERVICE] = "while making a communicator",
     };
     char peer[32] = "any rank";

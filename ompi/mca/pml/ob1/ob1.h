@@ -67,7 +67,7 @@ typedef struct ob1_context {
     uint64_t id;
     bool open;
     ob1_peer_t **peers; /* by rank; NULL until the first send */
-    ob1_matcher_t matchers[OMPI_CHANNEL_SERVICE + 1];
+    ob1_matcher_t matchers[OMPI_CHANNEL_COUNT];
 } ob1_context_t;
 
 typedef struct ob1_send {

@@ -1,0 +1,430 @@
+/* Partitioned sends and receives, on top of any pml.
+ *
+ * At initialization the sender posts a greeting under the user's tag, which pairs the requests in
+ * the order that MPI demands, and names a tag that is the pair's alone. Under that tag each run of
+ * ready partitions is two messages: which bytes they are, and the bytes. So the two sides may cut
+ * the buffer differently, and a run costs the same however many partitions it has.
+ */
+
+#include "ompi/p2p/partitioned.h"
+
+#include "ompi/mpi/c/arguments.h"
+#include "opal/datatype/convertor.h"
+#include "opal/util/alloc.h"
+#include "opal/util/hash.h"
+
+#include <stdio.h>
+
+typedef struct greeting {
+    int tag, partitions;
+} greeting_t;
+
+typedef struct run_header {
+    uint64_t offset, bytes;
+    int64_t partitions;
+} run_header_t;
+
+typedef struct partitioned {
+    ompi_request_t request;
+    ompi_p2p_t side; /* its count covers all partitions */
+    int partitions;
+    size_t partition_bytes;
+    greeting_t greeting;
+    bool greeted;
+    int greeting_error;
+
+    /* For one round: */
+    opal_work_t work;
+    opal_buffer_t buffer;
+    int64_t partitions_seen; /* of the sender's */
+    /* For each partition: in a send, whether it is ready; in a receive, the bytes that are in. */
+    size_t *progress;
+
+    /* For a receive: */
+    opal_task_t task;
+    run_header_t header;
+    bool awaits_greeting;
+} partitioned_t;
+
+/* A run in flight. It holds the round's work. */
+typedef struct run {
+    opal_work_t work;
+    partitioned_t *owner;
+    run_header_t header;
+    bool has_scratch;
+    opal_buffer_t scratch;
+} run_t;
+
+static opal_hash_t tags_in_use;
+
+static ompi_envelope_t run_envelope(const partitioned_t *owner)
+{
+    return (ompi_envelope_t){.comm = owner->side.comm,
+                             .peer = owner->side.peer,
+                             .tag = owner->greeting.tag,
+                             .channel = OMPI_CHANNEL_PARTITIONS};
+}
+
+/* Bytes of the buffer that begin and end with an item. */
+static opal_buffer_t items_of(const opal_buffer_t *buffer, size_t offset, size_t bytes)
+{
+    size_t item = opal_max_size(buffer->layout->size, 1);
+    return opal_buffer_part(buffer, (ptrdiff_t) (offset / item) * buffer->layout->extent,
+                            bytes / item, buffer->layout);
+}
+
+static void drop_work(ompi_request_t *message, void *work)
+{
+    int error = message->error;
+    ompi_release(message);
+    opal_work_drop(work, error);
+}
+
+static run_t *open_run(partitioned_t *owner, run_header_t header, void (*done)(opal_work_t *work))
+{
+    run_t *run = opal_alloc(1, sizeof *run);
+    run->owner = owner;
+    run->header = header;
+    owner->partitions_seen += header.partitions;
+    opal_work_hold(&owner->work);
+    opal_work_open(&run->work, done);
+    return run;
+}
+
+static void close_run(opal_work_t *work)
+{
+    run_t *run = (run_t *) work;
+    opal_work_drop(&run->owner->work, work->error);
+    free(run);
+}
+
+static void round_done(opal_work_t *work)
+{
+    ompi_request_complete(&OPAL_CONTAINER_OF(work, partitioned_t, work)->request, work->error);
+}
+
+static int open_round(partitioned_t *owner)
+{
+    memset(owner->progress, 0, (size_t) owner->partitions * sizeof *owner->progress);
+    owner->partitions_seen = 0;
+    opal_work_open(&owner->work, round_done);
+    return ompi_p2p_buffer(&owner->buffer, &owner->side);
+}
+
+/* Sending */
+
+static int start_sending(ompi_request_t *request)
+{
+    partitioned_t *owner = (partitioned_t *) request;
+    int error = open_round(owner);
+    if (!error && owner->partitions == 0) {
+        opal_work_drop(&owner->work, MPI_SUCCESS);
+    }
+    return error;
+}
+
+static void send_for_run(run_t *run, const opal_buffer_t *buffer)
+{
+    ompi_envelope_t envelope = run_envelope(run->owner);
+    ompi_request_t *message;
+    int error = ompi_pml.start_send(buffer, &envelope, &message);
+    opal_work_fail(&run->work, error);
+    if (!error) {
+        opal_work_hold(&run->work);
+        ompi_request_when_complete(message, drop_work, &run->work);
+    }
+}
+
+static void send_run(partitioned_t *owner, int first, int count)
+{
+    run_header_t header = {.offset = (size_t) first * owner->partition_bytes,
+                           .bytes = (size_t) count * owner->partition_bytes,
+                           .partitions = count};
+    run_t *run = open_run(owner, header, close_run);
+    if (owner->side.peer != MPI_PROC_NULL) {
+        opal_buffer_t which = opal_buffer_host(&run->header, sizeof run->header);
+        opal_buffer_t data = items_of(&owner->buffer, header.offset, header.bytes);
+        if (!opal_buffer_on_host(&data)) {
+            opal_device_note_arrival(&data);
+        }
+        send_for_run(run, &which);
+        send_for_run(run, &data);
+    }
+    opal_work_drop(&run->work, MPI_SUCCESS);
+    if (owner->partitions_seen == owner->partitions) {
+        opal_work_drop(&owner->work, MPI_SUCCESS);
+    }
+}
+
+int ompi_partitioned_ready(int low, int high, ompi_request_t *request)
+{
+    partitioned_t *owner = (partitioned_t *) request;
+    if (!request->methods || request->methods->start != start_sending || !request->active) {
+        return opal_fail(MPI_ERR_REQUEST, "the request is not an active partitioned send");
+    }
+    if (low < 0 || high >= owner->partitions) {
+        return ompi_bad_range(MPI_ERR_ARG, "partition", low < 0 ? low : high, owner->partitions);
+    }
+    if (low > high) {
+        return ompi_bad_number(MPI_ERR_ARG, "partition_low", low, "must not exceed partition_high");
+    }
+    for (int i = low; i <= high; i++) {
+        if (owner->progress[i]) {
+            return ompi_bad_number(MPI_ERR_ARG, "partition", i, "that one is ready already");
+        }
+    }
+    for (int i = low; i <= high; i++) {
+        owner->progress[i] = true;
+    }
+    send_run(owner, low, high - low + 1);
+    return MPI_SUCCESS;
+}
+
+int ompi_partitioned_ready_list(int length, const int *partitions, ompi_request_t *request)
+{
+    int error = MPI_SUCCESS;
+    for (int first = 0, last = 0; first < length && !error; first = ++last) {
+        while (last + 1 < length && partitions[last + 1] == (int64_t) partitions[last] + 1) {
+            last++;
+        }
+        error = ompi_partitioned_ready(partitions[first], partitions[last], request);
+    }
+    return error;
+}
+
+/* Receiving */
+
+static void run_stored(opal_work_t *work)
+{
+    run_t *run = (run_t *) work;
+    partitioned_t *owner = run->owner;
+    size_t end = run->header.offset + run->header.bytes;
+    for (size_t at = run->header.offset; at < end;) {
+        size_t partition = at / owner->partition_bytes;
+        size_t next = opal_min_size(end, (partition + 1) * owner->partition_bytes);
+        owner->progress[partition] += next - at;
+        at = next;
+    }
+    owner->request.status.bytes += run->header.bytes;
+    if (run->has_scratch) {
+        opal_scratch_put(&run->scratch);
+    }
+    close_run(work);
+}
+
+static void run_arrived(ompi_request_t *message, void *argument)
+{
+    run_t *run = argument;
+    if (run->has_scratch) {
+        opal_copy_start(&run->owner->buffer, run->header.offset, &run->scratch, 0,
+                        run->header.bytes, &run->work);
+    }
+    drop_work(message, &run->work);
+}
+
+/* A run that begins or ends inside one of our items goes through scratch space. What lies beyond
+ * our buffer is cut off, which the pml reports as truncation. */
+static void receive_run(partitioned_t *owner)
+{
+    size_t total = opal_buffer_bytes(&owner->buffer);
+    size_t item = opal_max_size(owner->buffer.layout->size, 1);
+    run_header_t header = owner->header;
+    header.offset = opal_min_size(header.offset, total);
+    header.bytes = opal_min_size(header.bytes, total - header.offset);
+    run_t *run = open_run(owner, header, run_stored);
+
+    opal_buffer_t target = items_of(&owner->buffer, header.offset, header.bytes);
+    if (header.offset % item || header.bytes % item) {
+        int error = opal_scratch_get(&owner->buffer, header.bytes, &run->scratch);
+        opal_work_fail(&run->work, error);
+        run->has_scratch = !error;
+        target = error ? opal_buffer_host(NULL, 0) : run->scratch;
+    }
+    ompi_envelope_t envelope = run_envelope(owner);
+    ompi_request_t *message;
+    int error = ompi_pml.start_receive(&target, &envelope, &message);
+    if (error) {
+        opal_work_drop(&run->work, error);
+    } else {
+        ompi_request_when_complete(message, run_arrived, run);
+    }
+}
+
+static void header_arrived(ompi_request_t *message, void *argument)
+{
+    partitioned_t *owner = argument;
+    opal_work_fail(&owner->work, message->error);
+    ompi_release(message);
+    opal_defer(&owner->task);
+}
+
+/* Takes the run whose header has come, if one has, and then asks for the next header. */
+static void advance(opal_task_t *task)
+{
+    partitioned_t *owner = OPAL_CONTAINER_OF(task, partitioned_t, task);
+    if (owner->header.partitions > 0) {
+        receive_run(owner);
+        owner->header.partitions = 0;
+    }
+    if (owner->greeting_error || owner->partitions_seen >= owner->greeting.partitions) {
+        opal_work_drop(&owner->work, owner->greeting_error);
+        return;
+    }
+    opal_buffer_t header = opal_buffer_host(&owner->header, sizeof owner->header);
+    ompi_envelope_t envelope = run_envelope(owner);
+    ompi_request_t *message;
+    int error = ompi_pml.start_receive(&header, &envelope, &message);
+    if (error) {
+        opal_work_drop(&owner->work, error);
+    } else {
+        ompi_request_when_complete(message, header_arrived, owner);
+    }
+}
+
+static int start_receiving(ompi_request_t *request)
+{
+    partitioned_t *owner = (partitioned_t *) request;
+    int error = open_round(owner);
+    if (error) {
+        return error;
+    }
+    if (owner->side.peer == MPI_PROC_NULL) {
+        request->status = OMPI_STATUS_PROC_NULL;
+        opal_work_drop(&owner->work, MPI_SUCCESS);
+        return MPI_SUCCESS;
+    }
+    request->status = (ompi_status_t){.source = owner->side.peer, .tag = owner->side.tag};
+    owner->awaits_greeting = !owner->greeted;
+    if (owner->greeted) {
+        advance(&owner->task);
+    }
+    return MPI_SUCCESS;
+}
+
+static bool has_arrived(const partitioned_t *owner, int partition)
+{
+    return !owner->request.active || owner->request.complete ||
+           owner->progress[partition] == owner->partition_bytes;
+}
+
+int ompi_partitioned_arrived(ompi_request_t *request, int partition, int *flag)
+{
+    const partitioned_t *owner = (partitioned_t *) request;
+    if (!request) {
+        *flag = true;
+        return MPI_SUCCESS;
+    }
+    if (!request->methods || request->methods->start != start_receiving) {
+        return opal_fail(MPI_ERR_REQUEST, "the request is not a partitioned receive");
+    }
+    if (partition < 0 || partition >= owner->partitions) {
+        return ompi_bad_range(MPI_ERR_ARG, "partition", partition, owner->partitions);
+    }
+    if (!has_arrived(owner, partition)) {
+        opal_progress_politely();
+    }
+    *flag = has_arrived(owner, partition);
+    return MPI_SUCCESS;
+}
+
+/* The requests */
+
+static void describe(const void *request, char *text, size_t size)
+{
+    const partitioned_t *owner = request;
+    ompi_envelope_t envelope = run_envelope(owner);
+    if (owner->request.methods->start == start_receiving) {
+        ompi_pml_describe_receive(&envelope, text, size);
+    } else if (owner->partitions_seen < owner->partitions) {
+        (void) snprintf(text, size, "MPI_Pready on %d more partitions",
+                        owner->partitions - (int) owner->partitions_seen);
+    } else {
+        ompi_pml_describe_send(&envelope, text, size);
+    }
+}
+
+static void destroy(ompi_object_t *object)
+{
+    partitioned_t *owner = (partitioned_t *) object;
+    if (owner->request.methods->start == start_sending) {
+        opal_hash_remove(&tags_in_use, (uint64_t) owner->greeting.tag);
+    }
+    ompi_release(owner->side.datatype);
+    ompi_release(owner->side.comm);
+    free(owner->progress);
+    free(owner);
+}
+
+static partitioned_t *new_request(const ompi_p2p_t *side, int partitions,
+                                  const ompi_request_methods_t *methods)
+{
+    partitioned_t *owner = opal_alloc(1, sizeof *owner);
+    ompi_request_init(&owner->request, methods, &side->comm->scope, destroy);
+    ompi_retain(side->datatype);
+    ompi_retain(side->comm);
+    owner->side = *side;
+    owner->side.count *= partitions;
+    owner->partitions = partitions;
+    owner->partition_bytes = (size_t) side->count * side->datatype->size;
+    owner->progress = opal_alloc((size_t) partitions, sizeof *owner->progress);
+    owner->task.run = advance;
+    return owner;
+}
+
+static void greeting_done(ompi_request_t *message, void *argument)
+{
+    partitioned_t *owner = argument;
+    owner->greeted = true;
+    owner->greeting_error = message->error;
+    if (owner->awaits_greeting) {
+        opal_defer(&owner->task);
+    }
+    ompi_release(message);
+    ompi_release(owner);
+}
+
+static int greet(partitioned_t *owner,
+                 int (*start)(const opal_buffer_t *, const ompi_envelope_t *, ompi_request_t **),
+                 ompi_request_t **request)
+{
+    *request = &owner->request;
+    if (owner->side.peer == MPI_PROC_NULL) {
+        return MPI_SUCCESS;
+    }
+    opal_buffer_t greeting = opal_buffer_host(&owner->greeting, sizeof owner->greeting);
+    ompi_envelope_t envelope = ompi_p2p_envelope(&owner->side, OMPI_P2P_SEND);
+    envelope.channel = OMPI_CHANNEL_PARTITIONED;
+    ompi_request_t *message;
+    int error = start(&greeting, &envelope, &message);
+    if (error) {
+        ompi_release(owner);
+        return error;
+    }
+    ompi_retain(owner);
+    ompi_request_when_complete(message, greeting_done, owner);
+    return MPI_SUCCESS;
+}
+
+int ompi_partitioned_prepare_send(const ompi_p2p_t *side, int partitions, ompi_request_t **request)
+{
+    static const ompi_request_methods_t methods = {.start = start_sending, .describe = describe};
+    static int tag;
+    if (tags_in_use.count > (size_t) ompi_pml.tag_limit) {
+        return opal_fail(MPI_ERR_OTHER, "%zu partitioned sends exist, and no more can be made",
+                         tags_in_use.count);
+    }
+    do {
+        tag = tag < ompi_pml.tag_limit ? tag + 1 : 0;
+    } while (opal_hash_get(&tags_in_use, (uint64_t) tag));
+    partitioned_t *owner = new_request(side, partitions, &methods);
+    opal_hash_put(&tags_in_use, (uint64_t) tag, owner);
+    owner->greeting = (greeting_t){.tag = tag, .partitions = partitions};
+    return greet(owner, ompi_pml.start_send, request);
+}
+
+int ompi_partitioned_prepare_receive(const ompi_p2p_t *side, int partitions,
+                                     ompi_request_t **request)
+{
+    static const ompi_request_methods_t methods = {.start = start_receiving, .describe = describe};
+    return greet(new_request(side, partitions, &methods), ompi_pml.start_receive, request);
+}
