@@ -1,0 +1,229 @@
+/* Does a device collective over mapped buffers. One agent acts for all the ranks that take turns on
+ * a GPU, so that the GPU need not pass between them. Any other rank is its own agent. */
+#include "ompi/mca/coll/sm/sm.h"
+
+#include "opal/runtime/board.h"
+#include "opal/util/alloc.h"
+
+/* A copy, or with `bytes` of a reduction's vectors, its outputs and then its inputs. */
+struct step {
+    size_t first_buffer;
+    int output_count, input_count;
+    size_t offsets[SIDE_COUNT], bytes;
+};
+
+struct agenda {
+    const plan_t *plan;
+    uint32_t round;
+    opal_buffer_t *buffers; /* mapped */
+    size_t buffer_count, buffer_capacity;
+    struct step *steps;
+    size_t step_count, step_capacity;
+    bool refused;
+};
+
+static const description_t *description_of(const struct agenda *agenda, int rank)
+{
+    return coll_sm_description(agenda->plan->team, agenda->round, rank);
+}
+
+static bool take_turns(const description_t *one, const description_t *other)
+{
+    return other && other->takes_turns && one->takes_turns && other->device == one->device;
+}
+
+/* The rank that arrived last has the latest news of who holds the GPU. If that is none of these
+ * ranks, it takes the GPU itself. */
+static int agent_of(const struct agenda *agenda, int rank)
+{
+    const description_t *client = description_of(agenda, rank);
+    int size = agenda->plan->team->size;
+    int last = -1;
+    for (int other = 0; client && other < size; other++) {
+        const description_t *sharer = description_of(agenda, other);
+        if (take_turns(client, sharer) &&
+            (last < 0 || sharer->arrival > description_of(agenda, last)->arrival)) {
+            last = other;
+        }
+    }
+    for (int other = 0; last >= 0 && other < size; other++) {
+        const description_t *sharer = description_of(agenda, other);
+        if (take_turns(client, sharer) &&
+            sharer->local_rank == description_of(agenda, last)->holder) {
+            return other;
+        }
+    }
+    return last < 0 ? rank : last;
+}
+
+/* For this rank as an agent. */
+static bool is_client(const struct agenda *agenda, int rank)
+{
+    int self = agenda->plan->team->rank;
+    return rank == self || take_turns(description_of(agenda, self), description_of(agenda, rank));
+}
+
+static void map(struct agenda *agenda, const place_t *place)
+{
+    if (agenda->refused) {
+        return;
+    }
+    agenda->buffers = opal_grow(agenda->buffers, agenda->buffer_count, &agenda->buffer_capacity,
+                                sizeof(opal_buffer_t));
+    opal_reason_t why;
+    if (opal_buffer_open(&place->shared, &agenda->plan->near,
+                         &agenda->buffers[agenda->buffer_count], &why)) {
+        agenda->buffer_count++;
+    } else {
+        opal_path_explain(OPAL_PATH_STAGED, "%s", why.text);
+        agenda->refused = true;
+    }
+}
+
+/* Its buffers are those that are mapped next. */
+static void add_step(struct agenda *agenda, struct step step)
+{
+    agenda->steps =
+        opal_grow(agenda->steps, agenda->step_count, &agenda->step_capacity, sizeof step);
+    step.first_buffer = agenda->buffer_count;
+    agenda->steps[agenda->step_count++] = step;
+}
+
+static void add_copies(struct agenda *agenda, int destination)
+{
+    const plan_t *plan = agenda->plan;
+    for (int source = plan->sources.first; source < plan->sources.end; source++) {
+        location_t ends[SIDE_COUNT];
+        coll_sm_locate_pair(plan, agenda->round, source, destination, ends);
+        if (ends[SEND].bytes > 0) {
+            add_step(agenda, (struct step){.output_count = 1,
+                                           .input_count = 1,
+                                           .offsets = {ends[SEND].offset, ends[RECEIVE].offset},
+                                           .bytes = ends[SEND].bytes});
+            map(agenda, ends[RECEIVE].place);
+            map(agenda, ends[SEND].place);
+        }
+    }
+}
+
+static void map_vectors(struct agenda *agenda, ranks_t ranks, int side)
+{
+    for (int rank = ranks.first; rank < ranks.end; rank++) {
+        description_t *description = coll_sm_description(agenda->plan->team, agenda->round, rank);
+        map(agenda, description_places(description, side));
+    }
+}
+
+static void add_reduction(struct agenda *agenda, range_t share, ranks_t takers)
+{
+    const plan_t *plan = agenda->plan;
+    if (share.length > 0) {
+        add_step(agenda, (struct step){.output_count = takers.end - takers.first,
+                                       .input_count = plan->team->size,
+                                       .offsets = {share.start, plan->personal ? 0 : share.start},
+                                       .bytes = share.length});
+        map_vectors(agenda, takers, RECEIVE);
+        map_vectors(agenda, plan->sources, SEND);
+    }
+}
+
+static bool is_first_on_its_device(const struct agenda *agenda, int rank)
+{
+    for (int other = 0; other < rank; other++) {
+        if (take_turns(description_of(agenda, rank), description_of(agenda, other))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A result that is common to its takers is divided among as many agents as it is worth. */
+static range_t common_share(const struct agenda *agenda)
+{
+    const plan_t *plan = agenda->plan;
+    int agents = 0;
+    int index = 0;
+    for (int rank = 0; rank < plan->team->size; rank++) {
+        if (is_first_on_its_device(agenda, rank)) {
+            index = is_client(agenda, rank) ? agents : index;
+            agents++;
+        }
+    }
+    size_t worthwhile = plan->longest[SEND] / coll_sm_settings.device_share_minimum;
+    int workers = (int) opal_min_size((size_t) agents, opal_max_size(worthwhile, 1));
+    range_t share = {0};
+    for (int worker = 0; worker <= index; worker++) {
+        share = coll_sm_share(plan, worker, workers, share);
+    }
+    return share;
+}
+
+static void fill_agenda(struct agenda *agenda)
+{
+    const plan_t *plan = agenda->plan;
+    if (plan->call->op && !plan->personal) {
+        add_reduction(agenda, common_share(agenda), plan->destinations);
+        return;
+    }
+    range_t share = {0};
+    for (int rank = plan->destinations.first; rank < plan->destinations.end; rank++) {
+        if (plan->call->op) {
+            share = coll_sm_share(plan, rank, plan->team->size, share);
+        }
+        if (is_client(agenda, rank) && plan->call->op) {
+            add_reduction(agenda, share, (ranks_t){rank, rank + 1});
+        } else if (is_client(agenda, rank)) {
+            add_copies(agenda, rank);
+        }
+    }
+}
+
+static void start_reduction(const plan_t *plan, const struct step *step,
+                            const opal_buffer_t *buffers, opal_work_t *work)
+{
+    int count = step->output_count + step->input_count;
+    opal_buffer_t *parts = opal_resize(NULL, (size_t) count, sizeof *parts);
+    for (int i = 0; i < count; i++) {
+        size_t offset = step->offsets[i < step->output_count ? RECEIVE : SEND];
+        parts[i] =
+            opal_buffer_part(&buffers[i], (ptrdiff_t) offset, step->bytes, opal_layout_bytes);
+    }
+    size_t elements = (step->bytes + plan->element_extent - 1) / plan->element_extent;
+    opal_reduce_start(plan->reduction, elements, parts, step->output_count,
+                      parts + step->output_count, step->input_count, work);
+    free(parts);
+}
+
+static int carry_out(const struct agenda *agenda)
+{
+    opal_work_t work;
+    opal_work_open(&work, NULL);
+    for (size_t i = 0; i < agenda->step_count; i++) {
+        const struct step *step = &agenda->steps[i];
+        const opal_buffer_t *buffers = agenda->buffers + step->first_buffer;
+        if (agenda->plan->call->op) {
+            start_reduction(agenda->plan, step, buffers, &work);
+        } else {
+            opal_copy_start(&buffers[0], step->offsets[RECEIVE], &buffers[1], step->offsets[SEND],
+                            step->bytes, &work);
+        }
+    }
+    return opal_work_wait(&work);
+}
+
+int coll_sm_act(const plan_t *plan)
+{
+    team_t *team = plan->team;
+    struct agenda agenda = {.plan = plan, .round = team->round};
+    if (plan->on_device && agent_of(&agenda, team->rank) == team->rank) {
+        fill_agenda(&agenda);
+    }
+    bool agreed = coll_sm_vote(team, !agenda.refused);
+    int error = agreed ? carry_out(&agenda) : MPI_SUCCESS;
+    for (size_t i = 0; i < agenda.buffer_count; i++) {
+        opal_buffer_close(&agenda.buffers[i]);
+    }
+    free(agenda.buffers);
+    free(agenda.steps);
+    return agreed ? coll_sm_conclude(team, error) : OMPI_COLL_PASS;
+}

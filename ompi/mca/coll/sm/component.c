@@ -1,0 +1,233 @@
+/* Runs blocking collectives through shared memory when all ranks are on one node. */
+#include "ompi/mca/coll/sm/sm.h"
+
+#include "opal/mca/mca.h"
+#include "opal/util/alloc.h"
+
+struct state {
+    team_t team;
+    int calls;  /* before the team was opened */
+    bool tried; /* to open it */
+    bool single_copy_failed;
+};
+
+coll_sm_settings_t coll_sm_settings;
+
+static const opal_param_t params[] = {
+    {.name = "warm_up",
+     .type = OPAL_PARAM_INT,
+     .storage = &coll_sm_settings.warm_up,
+     .fallback = "2",
+     .help = "Collectives that a communicator runs before it gets shared memory. A reduction gets "
+             "it at once, so that its rounding does not change from call to call"},
+    {.name = "communicator_limit",
+     .type = OPAL_PARAM_INT,
+     .storage = &coll_sm_settings.communicator_limit,
+     .fallback = "1024",
+     .help = "Most communicators of a rank that have shared memory at once"},
+    {.name = "memory_limit",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.memory_limit,
+     .fallback = "32m",
+     .help = "Most shared memory that a rank fills with data, over all its communicators"},
+    {.name = "slice_size",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.slice_size,
+     .fallback = "128k",
+     .help = "Host data that a rank passes through shared memory in one round",
+     .minimum = 1,
+     .maximum = 64 << 20},
+    {.name = "whole_reduction_limit",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.whole_reduction_limit,
+     .fallback = "4k",
+     .help = "Most input from other ranks that each rank reduces by itself. More is divided among "
+             "the ranks, which takes another round"},
+    {.name = "streaming_minimum",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.streaming_minimum,
+     .fallback = "4m",
+     .help = "Smallest result that is written around the cache"},
+    {.name = "single_copy_minimum",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.single_copy_minimum,
+     .fallback = "32k",
+     .help = "Smallest block that is copied straight between the ranks' host buffers"},
+    {.name = "single_copy_reduction_minimum",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.single_copy_reduction_minimum,
+     .fallback = "1g",
+     .help = "The same for a rank's share of a reduction"},
+    {.name = "single_copy_maximum",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.single_copy_maximum,
+     .fallback = "1024g",
+     .help = "Largest such block or share"},
+    {.name = "single_copy_ranks",
+     .type = OPAL_PARAM_INT,
+     .storage = &coll_sm_settings.single_copy_ranks,
+     .fallback = "2",
+     .help = "Most ranks among which single copy is used for data that all of them receive"},
+    {.name = "device_share_minimum",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.device_share_minimum,
+     .fallback = "1m",
+     .help = "Smallest share of a reduction that is worth a launch on another GPU",
+     .minimum = 1,
+     .maximum = INT64_MAX},
+    {0},
+};
+
+static uint8_t offer_slices(const plan_t *plan)
+{
+    bool offered = plan->call->op ? coll_sm_reduce_offer(plan) : coll_sm_exchange_offer(plan);
+    return offered ? METHOD_SLICES | METHOD_HOST : 0;
+}
+
+static uint8_t offer(const plan_t *plan, const struct state *state, bounce_t *bounce)
+{
+    if (plan->on_device) {
+        return coll_sm_device_offer(plan, bounce) ? METHOD_DEVICE : 0;
+    }
+    if (plan->longest[SEND] > POST_CAPACITY || plan->longest[RECEIVE] > POST_CAPACITY) {
+        if (!state->single_copy_failed && coll_sm_single_copy_offer(plan)) {
+            return METHOD_SINGLE_COPY | METHOD_HOST;
+        }
+    }
+    uint8_t methods = offer_slices(plan);
+    return plan->longest[SEND] || plan->longest[RECEIVE] ? methods : METHOD_ANY;
+}
+
+/* The turn of progress hides behind the post's journey. Without it, a rank that always comes last
+ * would never serve anything else. */
+static void publish_offer(const plan_t *plan, uint8_t methods, size_t length)
+{
+    if (!methods) {
+        team_begin(plan->team, 0);
+    }
+    post_t *post = team_next_post(plan->team);
+    post->kind = (uint8_t) plan->call->kind;
+    post->methods = methods;
+    post->length = length;
+    team_publish(plan->team);
+    opal_progress();
+}
+
+/* Ranks that disagree about the call have no method in common. */
+static uint8_t common_methods(const plan_t *plan)
+{
+    team_t *team = plan->team;
+    team_await_all(team);
+    const post_t *first = team_post(team, team->round, 0);
+    uint8_t methods = METHOD_ANY;
+    for (int rank = 0; rank < team->size; rank++) {
+        const post_t *post = team_post(team, team->round, rank);
+        bool alike =
+            post->kind == first->kind && (!plan->call->op || post->length == first->length);
+        methods &= alike ? post->methods : 0;
+    }
+    return methods;
+}
+
+static int run_slices(const plan_t *plan)
+{
+    return plan->call->op ? coll_sm_reduce_run(plan) : coll_sm_exchange_run(plan);
+}
+
+static int run_offered(const plan_t *plan, struct state *state, const bounce_t *bounce)
+{
+    if (plan->sources.end - plan->sources.first == 1 && coll_sm_exchange_is_eager(plan)) {
+        return coll_sm_exchange_run(plan);
+    }
+    uint8_t methods = common_methods(plan);
+    if (methods & METHOD_SLICES) {
+        return run_slices(plan);
+    }
+    if (methods & METHOD_DEVICE) {
+        return coll_sm_device_run(plan, bounce);
+    }
+    if (methods & METHOD_SINGLE_COPY) {
+        int result = coll_sm_single_copy_run(plan);
+        if (result != OMPI_COLL_PASS) {
+            return result;
+        }
+        state->single_copy_failed = true;
+    }
+    if (methods & METHOD_HOST) {
+        publish_offer(plan, offer_slices(plan), plan->longest[SEND]);
+        if (common_methods(plan) & METHOD_SLICES) {
+            return run_slices(plan);
+        }
+    }
+    return OMPI_COLL_PASS;
+}
+
+static int run_barrier(const ompi_coll_call_t *call, team_t *team)
+{
+    plan_t plan;
+    plan.call = call;
+    plan.team = team;
+    team_begin(team, 0);
+    publish_offer(&plan, METHOD_ANY, 0);
+    return common_methods(&plan) ? MPI_SUCCESS : OMPI_COLL_PASS;
+}
+
+/* The collectives that opening makes come back here, and are passed on. */
+static OPAL_COLD bool warm_up(struct state *state, const ompi_coll_call_t *call)
+{
+    if (state->tried || (!call->op && state->calls++ < coll_sm_settings.warm_up)) {
+        return false;
+    }
+    state->tried = true;
+    return coll_sm_team_open(&state->team);
+}
+
+static int sm_run(const ompi_coll_call_t *call, void *opaque)
+{
+    struct state *state = opaque;
+    if (call->kind > OMPI_COLL_REDUCE_SCATTER || (call->op && !call->op->predefined) ||
+        (!state->team.posts && !warm_up(state, call))) {
+        return OMPI_COLL_PASS;
+    }
+    if (call->kind == OMPI_COLL_BARRIER) {
+        return run_barrier(call, &state->team);
+    }
+    plan_t plan;
+    bounce_t bounce;
+    bool planned = coll_sm_plan(&plan, call, &state->team);
+    publish_offer(&plan, planned ? offer(&plan, state, &bounce) : 0,
+                  planned ? plan.longest[SEND] : 0);
+    int result = run_offered(&plan, state, &bounce);
+    if (plan.on_device) {
+        coll_sm_bounce_release(&bounce);
+    }
+    return result;
+}
+
+static void *sm_attach(ompi_comm_t *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (!opal_job_is_local(ompi_group_member(comm->group, rank))) {
+            return NULL;
+        }
+    }
+    struct state *state = opal_alloc(1, sizeof *state);
+    state->team = (team_t){.comm = comm, .rank = comm->rank, .size = comm->size};
+    return state;
+}
+
+static void sm_detach(void *opaque)
+{
+    struct state *state = opaque;
+    coll_sm_team_close(&state->team);
+    free(state);
+}
+
+static void *sm_query(opal_reason_t *why)
+{
+    static ompi_coll_module_t module = {.attach = sm_attach, .run = sm_run, .detach = sm_detach};
+    (void) why;
+    return &module;
+}
+
+OPAL_COMPONENT(coll, sm, .priority = 50, .params = params, .query = sm_query);

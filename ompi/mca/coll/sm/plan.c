@@ -1,0 +1,130 @@
+/* Restates every kind of call as data that goes from some ranks to others, reduced or not. */
+#include "ompi/mca/coll/sm/sm.h"
+
+static const struct pattern {
+    bool from_root, to_root, personal;
+} patterns[OMPI_COLL_KIND_COUNT] = {
+    [OMPI_COLL_BCAST] = {.from_root = true},
+    [OMPI_COLL_GATHER] = {.to_root = true},
+    [OMPI_COLL_GATHERV] = {.to_root = true},
+    [OMPI_COLL_SCATTER] = {.from_root = true, .personal = true},
+    [OMPI_COLL_SCATTERV] = {.from_root = true, .personal = true},
+    [OMPI_COLL_ALLTOALL] = {.personal = true},
+    [OMPI_COLL_ALLTOALLV] = {.personal = true},
+    [OMPI_COLL_REDUCE] = {.to_root = true},
+    [OMPI_COLL_REDUCE_SCATTER_BLOCK] = {.personal = true},
+    [OMPI_COLL_REDUCE_SCATTER] = {.personal = true},
+};
+
+static void note_block(plan_t *plan, int side, const opal_buffer_t *block)
+{
+    size_t bytes = opal_buffer_bytes(block);
+    plan->longest[side] = opal_max_size(plan->longest[side], bytes);
+    if (bytes > 0 && !opal_buffer_on_host(block)) {
+        plan->near = *block;
+        plan->on_device = true;
+    }
+}
+
+static void survey(plan_t *plan, int side)
+{
+    const ompi_coll_side_t *blocks = plan->sides[side];
+    plan->longest[side] = 0;
+    if (blocks && !blocks->blocks) {
+        note_block(plan, side, &blocks->first);
+    }
+    for (int i = 0; blocks && blocks->blocks && i < blocks->block_count; i++) {
+        note_block(plan, side, &blocks->blocks[i]);
+    }
+}
+
+/* The blocks of a reduction lie end to end. An empty one does not know its kind of memory. */
+static void flatten(plan_t *plan, int side)
+{
+    const ompi_coll_side_t *blocks = plan->sides[side];
+    opal_buffer_t *vector = &plan->vectors[side].first;
+    *vector = ompi_coll_block(blocks, 0);
+    size_t items = blocks->blocks ? 0 : vector->count * (size_t) blocks->block_count;
+    for (int i = 0; blocks->blocks && i < blocks->block_count; i++) {
+        items += blocks->blocks[i].count;
+        if (blocks->blocks[i].count > 0) {
+            vector->memory = blocks->blocks[i].memory;
+        }
+    }
+    const opal_layout_t *layout = vector->layout;
+    vector->count = items ? (items - 1) * (size_t) layout->extent + (size_t) layout->true_end : 0;
+    vector->layout = opal_layout_bytes;
+    plan->vectors[side].block_count = 1;
+    plan->vectors[side].blocks = NULL;
+    plan->sides[side] = &plan->vectors[side];
+}
+
+static bool plan_reduction(plan_t *plan)
+{
+    const ompi_coll_call_t *call = plan->call;
+    size_t elements;
+    if (!ompi_op_as_reduction(call->op, call->datatype, &plan->reduction, &elements)) {
+        return false;
+    }
+    plan->element_extent = opal_element_extent(plan->reduction.element);
+    plan->padded = !call->datatype->layout->dense;
+    flatten(plan, SEND);
+    if (plan->sides[RECEIVE]) {
+        flatten(plan, RECEIVE);
+    }
+    return true;
+}
+
+bool coll_sm_plan(plan_t *plan, const ompi_coll_call_t *call, team_t *team)
+{
+    struct pattern pattern = patterns[call->kind];
+    ranks_t all = {0, team->size};
+    ranks_t root = {call->root, call->root + 1};
+    plan->call = call;
+    plan->team = team;
+    plan->sources = pattern.from_root ? root : all;
+    plan->destinations = pattern.to_root ? root : all;
+    plan->personal = pattern.personal;
+    plan->on_device = false;
+
+    /* A root that keeps its data where it is receives nothing. */
+    bool keeps = pattern.from_root && call->root == team->rank &&
+                 (call->kind == OMPI_COLL_BCAST || call->in_place);
+    plan->sides[SEND] = ranks_hold(plan->sources, team->rank) ? &call->send : NULL;
+    plan->sides[RECEIVE] =
+        ranks_hold(plan->destinations, team->rank) && !keeps ? &call->receive : NULL;
+    if (call->op && !plan_reduction(plan)) {
+        return false;
+    }
+    survey(plan, SEND);
+    survey(plan, RECEIVE);
+    return true;
+}
+
+range_t coll_sm_share(const plan_t *plan, int index, int count, range_t previous)
+{
+    range_t whole = {0, plan->longest[SEND]};
+    size_t bytes = opal_round_up((whole.length + (size_t) count - 1) / (size_t) count,
+                                 2 * (size_t) OPAL_CACHE_LINE);
+    if (plan->personal) {
+        opal_buffer_t block = ompi_coll_block(&plan->call->send, index);
+        bytes = block.count * (size_t) block.layout->extent;
+    }
+    return range_slice(whole, previous.start + previous.length, bytes);
+}
+
+size_t coll_sm_side_bytes(const ompi_coll_side_t *side)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < side->block_count; i++) {
+        opal_buffer_t block = ompi_coll_block(side, i);
+        bytes += opal_buffer_bytes(&block);
+    }
+    return bytes;
+}
+
+int coll_sm_fail_truncated(const plan_t *plan, int source, size_t sent, size_t room)
+{
+    return opal_fail(MPI_ERR_TRUNCATE, "rank %d sent %zu bytes in a %s, and there is room for %zu",
+                     source, sent, ompi_coll_kind_name(plan->call->kind), room);
+}

@@ -1,0 +1,195 @@
+/* Blocking collectives among the ranks of one node.
+ *
+ * A collective opens with a round in which each rank offers the method that suits its own buffers,
+ * with its first data or the description of those buffers. Then all know all, and take the method
+ * that they have in common, or leave the call to the schedules.
+ */
+#pragma once
+
+#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/coll/sm/team.h"
+#include "opal/mca/accelerator/accelerator.h"
+#include "opal/mca/common/sm/single_copy.h"
+
+typedef struct coll_sm_settings {
+    int warm_up, communicator_limit;
+    size_t memory_limit, slice_size;
+    size_t whole_reduction_limit, streaming_minimum;
+    size_t single_copy_minimum, single_copy_reduction_minimum, single_copy_maximum;
+    int single_copy_ranks;
+    size_t device_share_minimum;
+} coll_sm_settings_t;
+
+extern coll_sm_settings_t coll_sm_settings;
+
+/* Bits of a post's `methods`. */
+enum {
+    METHOD_SLICES = 1,      /* the payload is our first data, and the rest follows in slices */
+    METHOD_SINGLE_COPY = 2, /* it describes contiguous host buffers */
+    METHOD_DEVICE = 4,      /* it describes device buffers that can be opened */
+    METHOD_HOST = 8,        /* our buffers are on the host, so we can start again with slices */
+    METHOD_ANY = 15,        /* we have no data to give or take */
+};
+
+typedef struct range {
+    size_t start, length;
+} range_t;
+
+typedef struct ranks {
+    int first, end;
+} ranks_t;
+
+enum { SEND, RECEIVE, SIDE_COUNT };
+
+/* This rank's part in one call. */
+typedef struct plan {
+    const ompi_coll_call_t *call;
+    team_t *team;
+    ranks_t sources, destinations;
+    bool personal; /* each destination gets data of its own */
+    /* NULL where we have none. In a reduction each is one block of bytes. */
+    const ompi_coll_side_t *sides[SIDE_COUNT];
+    size_t longest[SIDE_COUNT]; /* the bytes in each side's largest block */
+    opal_buffer_t near;         /* a block that is not on the host, if `on_device` */
+    bool on_device;
+    /* Of a reduction */
+    opal_reduction_t reduction;
+    size_t element_extent;
+    bool padded; /* its elements have bytes that must be left alone */
+    ompi_coll_side_t vectors[SIDE_COUNT];
+} plan_t;
+
+static inline bool ranks_hold(ranks_t ranks, int rank)
+{
+    return rank >= ranks.first && rank < ranks.end;
+}
+
+/* Which of a source's blocks goes to `destination`. */
+static inline int plan_send_index(const plan_t *plan, int destination)
+{
+    return plan->personal ? destination : 0;
+}
+
+/* Which of a destination's blocks comes from `source`. */
+static inline int plan_receive_index(const plan_t *plan, int source)
+{
+    return source - plan->sources.first;
+}
+
+/* The part of `whole` that starts `offset` bytes in, and has at most `most`. */
+static inline range_t range_slice(range_t whole, size_t offset, size_t most)
+{
+    offset = opal_min_size(offset, whole.length);
+    return (range_t){whole.start + offset, opal_min_size(most, whole.length - offset)};
+}
+
+/* plan.c */
+
+/* False for a call that no method here can run with this rank's arguments. */
+bool coll_sm_plan(plan_t *plan, const ompi_coll_call_t *call, team_t *team);
+
+/* The bytes of a reduction's input that worker `index` of `count` reduces. Where each destination
+ * has a result of its own, the workers are the ranks. `previous` is the share before, or zeros. */
+range_t coll_sm_share(const plan_t *plan, int index, int count, range_t previous);
+
+size_t coll_sm_side_bytes(const ompi_coll_side_t *side);
+int coll_sm_fail_truncated(const plan_t *plan, int source, size_t sent, size_t room);
+
+/* Each method has an offer, which begins the opening post and is false if it cannot, and a run,
+ * for when all have agreed on it. A run that returns OMPI_COLL_PASS does so on every rank, and has
+ * changed no buffer. */
+
+/* exchange.c: moves host data through the slots */
+
+bool coll_sm_exchange_offer(const plan_t *plan);
+int coll_sm_exchange_run(const plan_t *plan);
+
+/* Whether the opening post of the only source holds all its data. Then nothing else is awaited,
+ * and the destinations may have any memory. */
+bool coll_sm_exchange_is_eager(const plan_t *plan);
+
+/* reduce.c: reduces host data through the slots */
+
+bool coll_sm_reduce_offer(const plan_t *plan);
+int coll_sm_reduce_run(const plan_t *plan);
+
+/* streaming.c */
+
+/* As memcpy, but around the cache if this is a piece of a `total` that would not fit there. */
+void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total);
+
+/* direct.c: what the two methods that reach into peers' buffers have in common */
+
+/* One block, or all those of a plain side, end to end. */
+typedef struct place {
+    uint64_t block_bytes;
+    union {
+        uint64_t address; /* on the host */
+        opal_shared_buffer_t shared;
+    };
+} place_t;
+
+typedef struct description {
+    bool in_place;
+    bool takes_turns; /* on its device, with other processes */
+    int local_rank, holder;
+    uint64_t device, arrival;
+    opal_sm_process_t process;
+    int place_counts[SIDE_COUNT];
+    place_t places[]; /* those of one side, then of the other */
+} description_t;
+
+/* Where a block is: `bytes` from the packed `offset` of a place. No bytes may have no place. */
+typedef struct location {
+    const place_t *place;
+    size_t offset, bytes;
+} location_t;
+
+/* The buffer behind one place of a side. */
+opal_buffer_t coll_sm_place_buffer(const ompi_coll_side_t *side, int index);
+
+/* Begins the opening post with a description that has the places' sizes. NULL without room. */
+description_t *coll_sm_describe(const plan_t *plan);
+
+static inline place_t *description_places(description_t *description, int side)
+{
+    return description->places + (side == RECEIVE ? description->place_counts[SEND] : 0);
+}
+
+/* What a rank described in `round`; NULL if it has no data. */
+description_t *coll_sm_description(const team_t *team, uint32_t round, int rank);
+location_t coll_sm_locate(description_t *description, int side, int block);
+
+/* Both ends of the data from one rank to another, cut to the same size. */
+void coll_sm_locate_pair(const plan_t *plan, uint32_t round, int source, int destination,
+                         location_t ends[SIDE_COUNT]);
+
+/* The error of a block that is too long for us, if there is one. */
+int coll_sm_check_lengths(const plan_t *plan);
+
+/* A round in which each rank says whether it can go on. True if all can. */
+bool coll_sm_vote(team_t *team, bool ready);
+
+/* The last round, after which nobody touches our buffers. Returns any rank's error. */
+int coll_sm_conclude(team_t *team, int error);
+
+/* single_copy.c */
+
+bool coll_sm_single_copy_offer(const plan_t *plan);
+int coll_sm_single_copy_run(const plan_t *plan);
+
+/* device.c */
+
+/* Device scratch that stands in for a side that cannot be shared as it is. Zeroed if none does. */
+typedef struct bounce {
+    opal_buffer_t scratch[SIDE_COUNT];
+} bounce_t;
+
+bool coll_sm_device_offer(const plan_t *plan, bounce_t *bounce);
+int coll_sm_device_run(const plan_t *plan, const bounce_t *bounce);
+void coll_sm_bounce_release(const bounce_t *bounce);
+
+/* agent.c */
+
+/* Maps the described device buffers and moves their data, if that falls to this rank. */
+int coll_sm_act(const plan_t *plan);

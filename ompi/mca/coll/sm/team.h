@@ -1,0 +1,102 @@
+/* The shared memory of one communicator, in which its ranks advance in numbered rounds.
+ *
+ * In each round every rank publishes one post, and reads the posts that it needs. A post may be
+ * read, and its payload changed, until the reader has published two more of its own.
+ */
+#pragma once
+
+#include "ompi/communicator/communicator.h"
+#include "opal/mca/common/sm/segment.h"
+
+#include <stdatomic.h>
+
+enum {
+    POST_RING = 8, /* posts that a rank has */
+    SLOT_RING = 4, /* slots that it has, for payloads that do not fit in a post */
+    POST_CAPACITY = 112,
+};
+
+/* The first 48 bytes of a payload arrive in the same cache line as the news of it. */
+typedef struct post {
+    _Atomic uint32_t round;
+    uint8_t kind; /* of the collective */
+    uint8_t methods;
+    bool in_slot;
+    uint64_t length;
+    char payload[POST_CAPACITY];
+} post_t;
+
+typedef struct team {
+    ompi_comm_t *comm;
+    int rank, size;
+    uint32_t round;   /* of our latest post */
+    uint32_t reached; /* a round that every rank is known to have published */
+    post_t *posts;    /* NULL until the team is open */
+    char *slots;
+    size_t slot_size;
+    size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
+    bool reaches_all; /* by single copy, as far as we have tried */
+    opal_segment_t segment;
+} team_t;
+
+/* Collective, and it uses the communicator's other collectives. Either all open it, or none. */
+bool coll_sm_team_open(team_t *team);
+void coll_sm_team_close(team_t *team);
+
+/* Whether payloads may be this large from now on, given slot_size and the memory limit. */
+bool coll_sm_team_grow(team_t *team, size_t bytes);
+
+/* Waits until the ranks in [first, end) have published a round. */
+void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
+
+static inline bool team_has_room(team_t *team, size_t bytes)
+{
+    return bytes <= POST_CAPACITY || bytes <= team->slot_used || coll_sm_team_grow(team, bytes);
+}
+
+static inline post_t *team_post(const team_t *team, uint32_t round, int rank)
+{
+    return &team->posts[(size_t) rank * POST_RING + round % POST_RING];
+}
+
+static inline char *team_payload(const team_t *team, uint32_t round, int rank)
+{
+    post_t *post = team_post(team, round, rank);
+    size_t slot = (size_t) rank * SLOT_RING + round % SLOT_RING;
+    return post->in_slot ? team->slots + slot * team->slot_size : post->payload;
+}
+
+static inline bool round_is_before(uint32_t round, uint32_t other)
+{
+    return (int32_t) (round - other) < 0;
+}
+
+static inline void team_await_all(team_t *team)
+{
+    coll_sm_team_await(team, team->round, 0, team->size);
+}
+
+/* Begins our next post, for which there is room, and returns where its payload goes. */
+static inline char *team_begin(team_t *team, size_t bytes)
+{
+    bool in_slot = bytes > POST_CAPACITY;
+    uint32_t round = team->round + 1;
+    uint32_t last_use = round - (in_slot ? SLOT_RING : POST_RING);
+    if (round_is_before(team->reached, last_use + 2)) {
+        /* Looking at a later round than we must saves looking again for a while. */
+        coll_sm_team_await(team, round - 2, 0, team->size);
+    }
+    team_post(team, round, team->rank)->in_slot = in_slot;
+    return team_payload(team, round, team->rank);
+}
+
+static inline post_t *team_next_post(const team_t *team)
+{
+    return team_post(team, team->round + 1, team->rank);
+}
+
+static inline void team_publish(team_t *team)
+{
+    post_t *post = team_next_post(team);
+    atomic_store_explicit(&post->round, ++team->round, memory_order_release);
+}
