@@ -47,7 +47,7 @@ static int copy_scratch(const plan_t *plan, int side, const opal_buffer_t *scrat
         size_t bytes = opal_buffer_bytes(&block);
         if (side == SEND) {
             opal_copy_start(scratch, offset, &block, 0, bytes, &work);
-        } else if (!own_stays || i != plan->team->rank) {
+        } else if (!own_stays || i != plan_receive_index(plan, plan->team->rank)) {
             opal_copy_start(&block, 0, scratch, offset, bytes, &work);
         }
         offset += bytes;

@@ -157,18 +157,22 @@ static int reduce_share(const plan_t *plan, uint32_t round)
     return error;
 }
 
-static bool can_reach_all(team_t *team)
+/* The ranks vote until each has tried every other. */
+static bool all_can_reach(team_t *team)
 {
-    bool known = true;
-    for (int rank = 0; rank < team->size && !team->reaches_all; rank++) {
-        const description_t *description = coll_sm_description(team, team->round, rank);
-        known &= description != NULL;
-        if (description && rank != team->rank && !opal_sm_can_reach(&description->process)) {
-            return false;
-        }
+    if (team->reaches_all) {
+        return true;
     }
-    team->reaches_all = known;
-    return true;
+    bool tried_all = true;
+    bool reached = true;
+    for (int rank = 0; rank < team->size && reached; rank++) {
+        const description_t *description = coll_sm_description(team, team->round, rank);
+        tried_all &= description != NULL;
+        reached = !description || rank == team->rank || opal_sm_can_reach(&description->process);
+    }
+    reached = coll_sm_vote(team, reached);
+    team->reaches_all = reached && tried_all;
+    return reached;
 }
 
 int coll_sm_single_copy_run(const plan_t *plan)
@@ -176,7 +180,7 @@ int coll_sm_single_copy_run(const plan_t *plan)
     team_t *team = plan->team;
     uint32_t round = team->round;
     int truncated = coll_sm_check_lengths(plan);
-    if (!coll_sm_vote(team, can_reach_all(team))) {
+    if (!all_can_reach(team)) {
         return OMPI_COLL_PASS;
     }
     opal_unlock();

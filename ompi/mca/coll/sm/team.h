@@ -35,7 +35,7 @@ typedef struct team {
     char *slots;
     size_t slot_size;
     size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
-    bool reaches_all; /* by single copy, as far as we have tried */
+    bool reaches_all; /* every rank can reach every other by single copy */
     opal_segment_t segment;
 } team_t;
 
