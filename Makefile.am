@@ -1,7 +1,7 @@
 # The build needs GNU make. Its rules are in config/make, where Automake does not read them: they
 # find source files by pattern, so adding a file needs no change here and no new configure run.
 #
-# The build folder has the layout of an install (bin, lib, include, etc, share). $(STAGED) lists
+# The build folder has the layout of an install (bin, lib, include, share). $(STAGED) lists
 # those files, and installing copies them.
 
 -include $(addprefix $(srcdir)/config/make/,$(addsuffix .mk,compile library programs install))
@@ -16,7 +16,7 @@ uninstall-local: uninstall-staged
 check-local: run-tests
 
 clean-local:
-	rm -rf obj bindings bin lib include etc share test test-pack examples
+	rm -rf obj bindings bin lib include share test test-pack examples
 
 distclean-local:
 	rm -rf generated

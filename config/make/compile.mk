@@ -78,3 +78,8 @@ obj/%.fatbin.o: obj/%.fatbin $(srcdir)/config/embed.S
 ifneq ($(wildcard $(srcdir)/.git),)
 $(shell $(srcdir)/autogen.pl --components)
 endif
+
+# For test/lint.
+.PHONY: print-flags
+print-flags:
+	@echo '-Iinclude $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS)'

@@ -35,10 +35,9 @@ include $(addprefix $(srcdir)/,$(call find,opal/*/rules.mk ompi/*/rules.mk $(COM
 # The library
 
 CORE_SOURCES := $(filter-out opal/mca/% ompi/mca/% ompi/tools/%,$(call sources_under,opal ompi)) \
-    $(call find,opal/mca/*/*.c ompi/mca/*/*.c) \
-    $(call sources_under,$(call find,opal/mca/*/base ompi/mca/*/base opal/mca/common/*/.))
-LIBRARY_OBJECTS := $(sort $(call objects_of,$(subst /./,/,$(CORE_SOURCES)) $(BINDINGS)) \
-    $(call component_objects,$(STATIC_COMPONENTS)))
+    $(call sources_under,$(call find,opal/mca/base opal/mca/common opal/mca/*/base ompi/mca/*/base))
+LIBRARY_OBJECTS := $(call objects_of,$(CORE_SOURCES) $(BINDINGS)) \
+    $(call component_objects,$(STATIC_COMPONENTS))
 LIBRARY := lib/libmpi_abi.so.1
 LINK_LIBRARY = $(LIBRARY) $(SYSTEM_LIBS)
 

@@ -96,6 +96,10 @@ static void list_param(const opal_variable_t *variable, bool parsable)
             printf("mca:%s:%s:param:%s:%s:%s\n", variable->framework, variable->component,
                    variable->name, fields[i][0], fields[i][1]);
         }
+        for (int i = 0; opal_value_choice(param, i, &range_room); i++) {
+            printf("mca:%s:%s:param:%s:enumerator:value:%d:%s\n", variable->framework,
+                   variable->component, variable->name, i, range_room.text);
+        }
     } else {
         printf("\n%s = %s  (%s; %s)\n", variable->name, *value ? value : "\"\"", source, range);
         print_wrapped("    ", param->help);
@@ -120,15 +124,9 @@ static opal_variable_t **sorted_variables(void)
     return sorted;
 }
 
-/* The first word of a name, such as "btl", groups the core's parameters with the components'. */
-static int group_length(const opal_variable_t *variable)
+static bool matches(const char *wanted, const char *name)
 {
-    return (int) strcspn(variable->name, "_");
-}
-
-static bool is_in_group(const opal_variable_t *variable, const char *group, int length)
-{
-    return length == group_length(variable) && strncmp(variable->name, group, (size_t) length) == 0;
+    return strcmp(wanted, "all") == 0 || strcmp(wanted, name) == 0;
 }
 
 int list_params(const char *framework, const char *component, bool parsable)
@@ -136,9 +134,7 @@ int list_params(const char *framework, const char *component, bool parsable)
     int listed = 0;
     opal_variable_t **sorted = sorted_variables();
     for (opal_variable_t **at = sorted; *at; at++) {
-        if ((strcmp(framework, "all") == 0 ||
-             is_in_group(*at, framework, (int) strlen(framework))) &&
-            (strcmp(component, "all") == 0 || strcmp(component, (*at)->component) == 0)) {
+        if (matches(framework, (*at)->framework) && matches(component, (*at)->component)) {
             list_param(*at, parsable);
             listed++;
         }
@@ -163,8 +159,8 @@ void list_reference(void)
 {
     opal_variable_t **sorted = sorted_variables();
     for (opal_variable_t **at = sorted; *at; at++) {
-        if (at == sorted || !is_in_group(*at, at[-1]->name, group_length(at[-1]))) {
-            printf("\n## %.*s\n\n", group_length(*at), (*at)->name);
+        if (at == sorted || strcmp((*at)->framework, at[-1]->framework) != 0) {
+            printf("\n## %s\n\n", (*at)->framework);
             printf("| Name | Default | Values | Meaning |\n| --- | --- | --- | --- |\n");
         }
         list_reference_row(&(*at)->param, (*at)->name);

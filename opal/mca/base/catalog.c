@@ -72,7 +72,7 @@ static opal_framework_t *add_framework(const char *name)
         .fallback = "",
         .help = "The components that may be used: a,b for only these, ^a,b for all others",
     };
-    opal_variable_add(framework->name, NULL, &selection);
+    opal_variable_add(framework->name, &selection);
     return framework;
 }
 
@@ -98,8 +98,10 @@ static int adopt(opal_catalog_entry_t *entry, const opal_component_t *component)
     };
     entry->component = component;
     entry->reason.text[0] = 0;
-    int error = opal_variable_add(entry->framework, entry->name, &priority);
-    int table_error = opal_variable_add_table(entry->framework, entry->name, component->params);
+    char *prefix = opal_format("%s_%s", entry->framework, entry->name);
+    int error = opal_variable_add(prefix, &priority);
+    int table_error = opal_variable_add_table(prefix, component->params);
+    free(prefix);
     entry->error = error ? error : table_error;
     return entry->error;
 }

@@ -81,7 +81,7 @@ static void open_once(void)
 {
     note(read_settings());
     for (const opal_param_table_t *table = tables_begin; table < tables_end; table++) {
-        note(opal_variable_add_table(table->prefix, NULL, table->params));
+        note(opal_variable_add_table(table->prefix, table->params));
     }
     note(opal_catalog_open(component_path));
     opal_report_unknown_names(NULL);

@@ -70,7 +70,7 @@ static bool parse_number(const opal_param_t *param, const char *text)
 
 const char *opal_value_choice(const opal_param_t *param, int position, opal_value_text_t *room)
 {
-    const char *choice = param->choices;
+    const char *choice = param->type == OPAL_PARAM_BOOL ? "false,true" : param->choices;
     for (; choice && position > 0; position--) {
         choice = strchr(choice, ',');
         choice = choice ? choice + 1 : NULL;

@@ -17,7 +17,7 @@ const char *opal_value_format(const opal_param_t *param, opal_value_text_t *room
 /* The values that are allowed, like "an integer from 0 to 64". */
 const char *opal_value_range(const opal_param_t *param, opal_value_text_t *room);
 
-/* The name at `position` in a CHOICE parameter's list, or NULL past its end. */
+/* The name at `position` in a BOOL's or CHOICE's values, or NULL past its end. */
 const char *opal_value_choice(const opal_param_t *param, int position, opal_value_text_t *room);
 
 /* "bool", "int", "size", "text" or "choice". */

@@ -37,16 +37,15 @@ static int take_setting(opal_variable_t *variable)
     return error;
 }
 
-int opal_variable_add(const char *framework, const char *component, const opal_param_t *param)
+int opal_variable_add(const char *prefix, const opal_param_t *param)
 {
+    size_t first_word = strcspn(prefix, "_");
     opal_variable_t *variable = opal_alloc(1, sizeof *variable);
     *variable = (opal_variable_t){
-        .name =
-            opal_format("%s%s%s%s%s", framework, component ? "_" : "", component ? component : "",
-                        param->name ? "_" : "", param->name ? param->name : ""),
+        .name = param->name ? opal_format("%s_%s", prefix, param->name) : opal_strdup(prefix),
         .param = *param,
-        .framework = framework,
-        .component = component ? component : "base",
+        .framework = opal_format("%.*s", (int) first_word, prefix),
+        .component = opal_strdup(prefix[first_word] ? prefix + first_word + 1 : "base"),
     };
     if (!opal_value_parse(param, param->fallback)) {
         opal_fatal("the table that declares \"%s\" has the bad default \"%s\"", variable->name,
@@ -57,11 +56,11 @@ int opal_variable_add(const char *framework, const char *component, const opal_p
     return take_setting(variable);
 }
 
-int opal_variable_add_table(const char *framework, const char *component, const opal_param_t *rows)
+int opal_variable_add_table(const char *prefix, const opal_param_t *rows)
 {
     int first_error = OPAL_SUCCESS;
     for (; rows && rows->name; rows++) {
-        int error = opal_variable_add(framework, component, rows);
+        int error = opal_variable_add(prefix, rows);
         first_error = first_error ? first_error : error;
     }
     return first_error;

@@ -10,8 +10,8 @@
 typedef struct opal_variable {
     char *name;
     opal_param_t param;
-    const char *framework;         /* or the prefix of a table of the core's */
-    const char *component;         /* "base" for the framework's own and the core's */
+    char *framework;               /* the first word of the name */
+    char *component;               /* the rest of its table's prefix, or "base" */
     const opal_setting_t *setting; /* NULL while it has its default */
     char *assigned;                /* the text given to opal_variable_assign, or NULL */
 } opal_variable_t;
@@ -19,13 +19,12 @@ typedef struct opal_variable {
 /* The settings of this process. */
 extern opal_settings_t opal_mca_settings;
 
-/* Adds a parameter, which is copied, and gives it its value. It is named
- * FRAMEWORK_COMPONENT_NAME, without the parts that are NULL. A bad value is an error, and leaves
- * the default. */
-int opal_variable_add(const char *framework, const char *component, const opal_param_t *param);
+/* Adds a parameter, which is copied, and gives it its value. It is named PREFIX_NAME, or PREFIX if
+ * it has no name. A bad value is an error, and leaves the default. */
+int opal_variable_add(const char *prefix, const opal_param_t *param);
 
 /* The same for each row of a table, which may be NULL. Returns the first error. */
-int opal_variable_add_table(const char *framework, const char *component, const opal_param_t *rows);
+int opal_variable_add_table(const char *prefix, const opal_param_t *rows);
 
 size_t opal_variable_count(void);
 opal_variable_t *opal_variable_at(size_t index);
