@@ -5,13 +5,16 @@
 #include "ompi/mpi/c/arguments.h"
 #include "ompi/topo/topo.h"
 
+enum { FIRST_PAGE_END = 4096 };
+
 static inline int classify(const ompi_comm_t *comm, const char *name, const void *address,
                            ptrdiff_t displacement, MPI_Count count, const ompi_datatype_t *datatype,
                            opal_buffer_t *buffer)
 {
     const void *start = (const void *) ((uintptr_t) address + (uintptr_t) displacement);
-    if (OPAL_UNLIKELY((uintptr_t) start <= (uintptr_t) MPI_IN_PLACE)) {
-        int error = ompi_check_buffer(name, start, count, datatype);
+    /* Nothing is mapped in the first page, so that is a NULL with an ordinary displacement. */
+    if (OPAL_UNLIKELY(address == MPI_BOTTOM && (uintptr_t) start < FIRST_PAGE_END)) {
+        int error = ompi_check_buffer(name, address, count, datatype);
         if (error) {
             return error;
         }

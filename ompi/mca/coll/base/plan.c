@@ -7,8 +7,6 @@
 #include "opal/mca/mca.h"
 #include "opal/util/alloc.h"
 
-enum { TEMPORARY_ALIGNMENT = 64 };
-
 static size_t host_reduce_limit;
 
 static const opal_param_t params[] = {
@@ -159,8 +157,7 @@ void ompi_plan_free(ompi_plan_t *plan)
     ompi_schedule_free(&plan->schedule);
 }
 
-/* Lays the temporaries out one after another, each with the gaps of its datatype, because a user's
- * op expects them. Returns the bytes that they take. With `scratch`, also places them there. */
+/* Returns the bytes that the temporaries take. With `scratch`, also places them there. */
 static size_t lay_out(ompi_plan_t *plan, const opal_buffer_t *scratch)
 {
     const opal_layout_t *layout = plan->temporary_layout;
@@ -171,16 +168,13 @@ static size_t lay_out(ompi_plan_t *plan, const opal_buffer_t *scratch)
             continue;
         }
         size_t count = bytes / layout->size;
-        ptrdiff_t last = (ptrdiff_t) (count - 1) * layout->extent;
-        ptrdiff_t low = layout->true_low + (last < 0 ? last : 0);
-        ptrdiff_t end = layout->true_end + (last > 0 ? last : 0);
-        low &= ~(ptrdiff_t) (TEMPORARY_ALIGNMENT - 1);
+        ptrdiff_t origin;
+        size_t room = ompi_room_for_items(layout, count, &origin);
         if (scratch) {
             plan->spaces[OMPI_SPACE_TEMPORARY + i].whole =
-                opal_buffer_part(scratch, (ptrdiff_t) used - low, count, layout);
+                opal_buffer_part(scratch, (ptrdiff_t) used + origin, count, layout);
         }
-        /* A user's op may assign whole items, trailing padding included. */
-        used += opal_round_up((size_t) (end - low), TEMPORARY_ALIGNMENT);
+        used += room;
     }
     return used;
 }

@@ -24,3 +24,7 @@ bool ompi_space_view(const ompi_space_t *space, ompi_region_t region, opal_buffe
 /* As opal_copy_start. */
 void ompi_space_copy(const ompi_space_t *to, size_t to_offset, const ompi_space_t *from,
                      size_t from_offset, size_t bytes, opal_work_t *work);
+
+/* The bytes, never zero, that hold a temporary copy of some items with the gaps of their layout,
+ * which a user's op expects. The copy's address is `origin` bytes from the start of them. */
+size_t ompi_room_for_items(const opal_layout_t *layout, size_t count, ptrdiff_t *origin);
