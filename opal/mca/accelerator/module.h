@@ -31,7 +31,7 @@ typedef struct opal_accelerator {
     int (*locate)(uintptr_t address, opal_memory_t *memory);
 
     /* Starts a copy in which neither side is mixed, and a side on the host is contiguous. Returns
-     * false, having done nothing, if both are on devices and the data must go by way of the host.
+     * false, having done nothing, if the data must go by way of host scratch space.
      */
     bool (*copy)(const opal_copy_t *copy, opal_work_t *work);
 

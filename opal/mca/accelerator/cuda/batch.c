@@ -1,0 +1,81 @@
+/* Gathers copies, so that many share one kernel launch. */
+#include "opal/mca/accelerator/cuda/batch.h"
+
+#include "opal/mca/accelerator/cuda/lane.h"
+#include "opal/mca/accelerator/cuda/launch.h"
+#include "opal/mca/accelerator/cuda/layout_cache.h"
+#include "opal/mca/accelerator/cuda/settings.h"
+
+/* A thread takes this many scattered bytes even if they are not aligned, to share out the seeks. */
+enum { SMALLEST_WINDOW = 4 };
+
+static bool describe_side(cuda_context_t *context, const opal_buffer_t *buffer, size_t offset,
+                          cuda_copy_side_t *side)
+{
+    if (opal_buffer_is_contiguous(buffer)) {
+        *side =
+            (cuda_copy_side_t){.address = cuda_address(opal_buffer_first_byte(buffer)) + offset};
+        return true;
+    }
+    *side = (cuda_copy_side_t){.address = cuda_address(buffer->address),
+                               .layout = cuda_layout_on_device(context, buffer->layout),
+                               .offset = offset};
+    return side->layout != 0;
+}
+
+static uint64_t alignment_bits(const cuda_copy_side_t *side, const opal_buffer_t *buffer)
+{
+    return side->address | (side->layout ? side->offset | buffer->layout->alignment : 0);
+}
+
+static unsigned word_size(const cuda_copy_t *entry, const opal_copy_t *copy)
+{
+    bool plain = !entry->to.layout && !entry->from.layout;
+    uint64_t bits =
+        plain ? entry->to.address - entry->from.address
+              : alignment_bits(&entry->to, copy->to) | alignment_bits(&entry->from, copy->from);
+    unsigned size = 1U << __builtin_ctzll(bits | CUDA_WIDEST_WORD);
+    return plain || size > SMALLEST_WINDOW ? size : SMALLEST_WINDOW;
+}
+
+bool cuda_batch_add(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work)
+{
+    cuda_copy_t entry = {.bytes = copy->bytes};
+    cuda_layouts_trim(context);
+    if (!describe_side(context, copy->to, copy->to_offset, &entry.to) ||
+        !describe_side(context, copy->from, copy->from_offset, &entry.from)) {
+        return false;
+    }
+    entry.word_size = (uint16_t) word_size(&entry, copy);
+    size_t words = (copy->bytes + entry.word_size - 1) / entry.word_size;
+    entry.block_words = (uint16_t) cuda_block_share(context, words);
+
+    cuda_copy_t *next = &context->batch.arguments.copies[context->batch.count++];
+    entry.end_block = (context->batch.count > 1 ? next[-1].end_block : 0) +
+                      (uint32_t) ((words + entry.block_words - 1) / entry.block_words);
+    *next = entry;
+    context->batch.bytes += copy->bytes;
+    cuda_lane_hold(context, CUDA_LANE_KERNELS, work);
+    if (context->batch.count == CUDA_MANY_COPIES ||
+        context->batch.bytes >= cuda_settings.launch_size) {
+        cuda_batch_launch(context);
+    }
+    return true;
+}
+
+void cuda_batch_launch(cuda_context_t *context)
+{
+    cuda_many_copies_t *arguments = &context->batch.arguments;
+    unsigned count = context->batch.count;
+    if (count == 0) {
+        return;
+    }
+    bool few = count <= CUDA_FEW_COPIES;
+    for (unsigned i = count; i < (few ? CUDA_FEW_COPIES : CUDA_MANY_COPIES); i++) {
+        arguments->copies[i].end_block = UINT32_MAX;
+    }
+    context->batch.count = 0;
+    context->batch.bytes = 0;
+    cuda_launch(context, few ? CUDA_KERNEL_COPY_FEW : CUDA_KERNEL_COPY_MANY,
+                arguments->copies[count - 1].end_block, &arguments->signal);
+}

@@ -1,0 +1,12 @@
+/* Gathers copies, so that many share one kernel launch. */
+#pragma once
+
+#include "opal/mca/accelerator/cuda/context.h"
+#include "opal/mca/accelerator/module.h"
+
+/* Adds a copy whose sides the context's kernels, which are ready, can reach. False if the device
+ * has no room for a layout. */
+bool cuda_batch_add(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work);
+
+/* Launches what has been gathered, if anything. */
+void cuda_batch_launch(cuda_context_t *context);

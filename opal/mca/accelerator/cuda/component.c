@@ -1,0 +1,135 @@
+/* Lets buffers be in the memory of NVIDIA GPUs, through the CUDA driver. */
+#include "opal/mca/accelerator/cuda/export.h"
+#include "opal/mca/accelerator/cuda/import.h"
+#include "opal/mca/accelerator/cuda/lane.h"
+#include "opal/mca/accelerator/cuda/locate.h"
+#include "opal/mca/accelerator/cuda/pin.h"
+#include "opal/mca/accelerator/cuda/scratch.h"
+#include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/transfer.h"
+#include "opal/mca/accelerator/cuda/turns.h"
+#include "opal/mca/mca.h"
+
+cuda_settings_t cuda_settings;
+
+static const opal_param_t params[] = {
+    {.name = "ipc",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &cuda_settings.ipc,
+     .fallback = "true",
+     .help = "Whether ranks on a node map each other's GPU memory"},
+    {.name = "ipc_cache_percent",
+     .type = OPAL_PARAM_INT,
+     .storage = &cuda_settings.ipc_cache_percent,
+     .fallback = "25",
+     .help = "How much of other ranks' buffers stays mapped between messages, as a percentage of "
+             "the GPU's memory; 0 closes each mapping before its message completes",
+     .maximum = 100000},
+    {.name = "device_limit",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &cuda_settings.device_limit,
+     .fallback = "256m",
+     .help = "Most GPU memory that a rank takes for the library's own use"},
+    {.name = "pinned_limit",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &cuda_settings.pinned_limit,
+     .fallback = "128m",
+     .help = "Most host memory that a rank pins for the library's own use"},
+    {.name = "kernels",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &cuda_settings.kernels,
+     .fallback = "true",
+     .help =
+         "Whether datatypes and reductions run as kernels, rather than as copies and host loops"},
+    {.name = "separate_gpus",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &cuda_settings.separate_gpus,
+     .fallback = "false",
+     .help = "Treat ranks that share a GPU as if each had its own"},
+    {.name = "sync_before_call",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &cuda_settings.sync_before_call,
+     .fallback = "false",
+     .help =
+         "Wait for all work on a buffer's GPU before using the buffer, to track down races with "
+         "kernels"},
+    {.name = "absence",
+     .type = OPAL_PARAM_INT,
+     .storage = &cuda_settings.absence,
+     .fallback = "60",
+     .help = "Microseconds outside the library after which a rank is taken to have used a GPU that "
+             "it shares"},
+    {.name = "small_upload",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &cuda_settings.small_upload,
+     .fallback = "32k",
+     .help = "Copies to the GPU below this size are issued in two rows, which keeps them off the "
+             "compute engine"},
+    {.name = "peer_copy",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &cuda_settings.peer_copy,
+     .fallback = "256k",
+     .help =
+         "Contiguous copies between two GPUs from this size on use a copy engine, not a kernel"},
+    {.name = "launch_size",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &cuda_settings.launch_size,
+     .fallback = "32m",
+     .help = "Gathered copies are launched as soon as they reach this size, and else at the next "
+             "poll"},
+    {0},
+};
+
+static bool scratch_get(const opal_buffer_t *near, opal_memory_kind_t kind, size_t bytes,
+                        opal_buffer_t *scratch)
+{
+    return cuda_scratch_get(near->memory.context, kind, bytes, scratch);
+}
+
+static uint64_t device_of(const opal_buffer_t *buffer)
+{
+    return buffer->memory.context->device_name;
+}
+
+static void cuda_close(void)
+{
+    cuda_turns_close();
+    cuda_exports_close();
+    cuda_contexts_close();
+    cuda_imports_close();
+}
+
+static opal_accelerator_t module = {
+    .close = cuda_close,
+    .is_usable = cuda_driver_start,
+    .locate = cuda_locate,
+    .copy = cuda_copy,
+    .can_reduce = cuda_can_reduce,
+    .can_reach = cuda_can_reach,
+    .reduce = cuda_reduce,
+    .poll = cuda_poll,
+    .scratch_get = scratch_get,
+    .scratch_put = cuda_scratch_put,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .share = cuda_share,
+    .open_shared = cuda_open_shared,
+    .close_shared = cuda_close_shared,
+    .device_of = device_of,
+    .is_shared = cuda_is_shared,
+    .note_arrival = cuda_note_arrival,
+    .holder = cuda_holder,
+};
+
+/* Whether there is a driver or a device is not asked: the program may change that later. */
+static void *cuda_query(opal_reason_t *why)
+{
+    if (!opal_cuda_support) {
+        return opal_decline(why, "opal_cuda_support is off");
+    }
+    cuda_turns_open();
+    cuda_driver_watch();
+    return &module;
+}
+
+OPAL_COMPONENT(accelerator, cuda, .priority = 50, .params = params, .query = cuda_query);

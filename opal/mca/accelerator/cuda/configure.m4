@@ -1,0 +1,1 @@
+component_missing=$opal_cuda_missing

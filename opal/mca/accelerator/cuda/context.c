@@ -1,0 +1,249 @@
+/* Makes, enters and retires the record of each CUDA context. */
+#include "opal/mca/accelerator/cuda/context.h"
+
+#include "opal/mca/accelerator/cuda/import.h"
+#include "opal/mca/accelerator/cuda/lane.h"
+#include "opal/mca/accelerator/cuda/launch.h"
+#include "opal/mca/accelerator/cuda/layout_cache.h"
+#include "opal/mca/accelerator/cuda/locate.h"
+#include "opal/mca/accelerator/cuda/pin.h"
+#include "opal/mca/accelerator/cuda/scratch.h"
+#include "opal/util/alloc.h"
+
+#include <unistd.h>
+
+/* The attribute is in drivers for CUDA 12.3 and later, and in no older header. */
+enum { ATTRIBUTE_MPS_ENABLED = 133, VERSION_WITH_MPS_ATTRIBUTE = 12030 };
+
+opal_list_t cuda_contexts;
+
+static size_t page_size(void)
+{
+    return (size_t) sysconf(_SC_PAGESIZE);
+}
+
+static CUresult make_current(CUcontext handle, cuda_visit_t *visit)
+{
+    CUcontext current = NULL;
+    CUresult result = cu.cuCtxGetCurrent(&current);
+    visit->pushed = !result && current != handle;
+    if (visit->pushed) {
+        result = cu.cuCtxPushCurrent(handle);
+    }
+    if (result) {
+        return result;
+    }
+    visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    return CUDA_SUCCESS;
+}
+
+void cuda_leave(cuda_visit_t *visit)
+{
+    cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    if (visit->pushed) {
+        CUcontext popped;
+        cu.cuCtxPopCurrent(&popped);
+    }
+}
+
+static CUresult make_page(cuda_context_t *context)
+{
+    void *page;
+    CUresult result = cuda_pinned_pages_get(page_size(), &page);
+    if (!result) {
+        context->page = page;
+        context->page_id = cuda_allocation_id((uintptr_t) page);
+    }
+    return result;
+}
+
+CUresult cuda_enter(cuda_context_t *context, cuda_visit_t *visit)
+{
+    if (context->dead) {
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    }
+    CUresult result = make_current(context->handle, visit);
+    if (!result && !context->page) {
+        result = make_page(context);
+        if (result) {
+            cuda_leave(visit);
+        }
+    }
+    return result;
+}
+
+/* Each part calls the driver only if the context is not dead, and then it has been entered. */
+static void let_go(cuda_context_t *context)
+{
+    cuda_lanes_drop(context);
+    cuda_layouts_drop(context);
+    cuda_mappings_drop(context);
+    cuda_scratch_drop(context);
+    cuda_pins_drop(context);
+    cuda_kernels_drop(context);
+}
+
+static void bury(cuda_context_t *context)
+{
+    context->dead = true;
+    let_go(context);
+}
+
+/* A destroyed context's handle may dangle, so the question is put about its page instead. */
+bool cuda_context_is_alive(cuda_context_t *context)
+{
+    if (!context->dead && context->page &&
+        cuda_allocation_id((uintptr_t) context->page) != context->page_id) {
+        bury(context);
+    }
+    return !context->dead;
+}
+
+void cuda_contexts_reap(void)
+{
+    OPAL_LIST_EACH (context, &cuda_contexts, cuda_context_t, link) {
+        cuda_context_is_alive(context);
+    }
+}
+
+static CUresult find_ordinal(cuda_context_t *context)
+{
+    for (context->ordinal = 0;; context->ordinal++) {
+        CUdevice device;
+        CUresult result = cu.cuDeviceGet(&device, context->ordinal);
+        if (result || device == context->device) {
+            return result;
+        }
+    }
+}
+
+static int attribute(const cuda_context_t *context, CUdevice_attribute which)
+{
+    int value = 0;
+    cu.cuDeviceGetAttribute(&value, which, context->device);
+    return value;
+}
+
+static CUresult describe_device(cuda_context_t *context)
+{
+    CUuuid uuid;
+    CUresult result = cu.cuCtxGetDevice(&context->device);
+    result = result ? result : find_ordinal(context);
+    result = result ? result : cu.cuDeviceGetUuid_v2(&uuid, context->device);
+    result = result ? result : cu.cuDeviceTotalMem(&context->device_bytes, context->device);
+    if (result) {
+        return result;
+    }
+    context->device_name = opal_hash_bytes(0, &uuid, sizeof uuid) | 1;
+    context->processors = attribute(context, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    context->can_use_pinned =
+        attribute(context, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+    context->under_mps = cu.version >= VERSION_WITH_MPS_ATTRIBUTE &&
+                         attribute(context, (CUdevice_attribute) ATTRIBUTE_MPS_ENABLED);
+    return CUDA_SUCCESS;
+}
+
+static OPAL_COLD int add_context(CUcontext handle, unsigned long long id, cuda_context_t **added)
+{
+    OPAL_LIST_EACH (context, &cuda_contexts, cuda_context_t, link) {
+        if (cuda_context_is_alive(context) && context->handle == handle) {
+            bury(context);
+        }
+    }
+    cuda_context_t *context = opal_alloc(1, sizeof *context);
+    context->handle = handle;
+    context->id = id;
+    cuda_visit_t visit;
+    CUresult result = make_current(handle, &visit);
+    if (!result) {
+        result = describe_device(context);
+        cuda_leave(&visit);
+    }
+    if (result) {
+        free(context);
+        return cuda_fail(result, "asking about the buffer's GPU");
+    }
+    opal_list_insert(&cuda_contexts, cuda_contexts.first, &context->link);
+    *added = context;
+    return OPAL_SUCCESS;
+}
+
+/* After a reset the handle is the same, and the id is not. */
+int cuda_context_find(CUcontext handle, cuda_context_t **context)
+{
+    unsigned long long id;
+    CUresult result = cu.cuCtxGetId(handle, &id);
+    if (result) {
+        return cuda_fail(result, "asking about the buffer's context");
+    }
+    OPAL_LIST_EACH (known, &cuda_contexts, cuda_context_t, link) {
+        if (known->id == id && !known->dead) {
+            *context = known;
+            return OPAL_SUCCESS;
+        }
+    }
+    return add_context(handle, id, context);
+}
+
+/* If the program has memory on a device and no context there, we keep the primary one alive. */
+static int find_primary(int ordinal, cuda_context_t **context)
+{
+    CUdevice device;
+    CUcontext handle;
+    unsigned flags;
+    int active = 0;
+    CUresult result = cu.cuDeviceGet(&device, ordinal);
+    result = result ? result : cu.cuDevicePrimaryCtxGetState(device, &flags, &active);
+    result = result ? result : cu.cuDevicePrimaryCtxRetain(&handle, device);
+    if (result) {
+        return cuda_fail(result, "finding a context on the buffer's GPU");
+    }
+    int error = cuda_context_find(handle, context);
+    if (error || active) {
+        cu.cuDevicePrimaryCtxRelease(device);
+    } else {
+        (*context)->retained = true;
+    }
+    return error;
+}
+
+int cuda_context_for_device(int ordinal, cuda_context_t **context)
+{
+    CUcontext current = NULL;
+    if (!cu.cuCtxGetCurrent(&current) && current && !cuda_context_find(current, context) &&
+        (*context)->ordinal == ordinal) {
+        return OPAL_SUCCESS;
+    }
+    return find_primary(ordinal, context);
+}
+
+static void close_context(cuda_context_t *context)
+{
+    cuda_visit_t visit;
+    if (context->page && cuda_context_is_alive(context) && !cuda_enter(context, &visit)) {
+        let_go(context);
+        cu.cuMemHostUnregister(context->page);
+        cuda_leave(&visit);
+        if (context->retained) {
+            cu.cuDevicePrimaryCtxRelease(context->device);
+        }
+    }
+    bury(context);
+    cuda_lanes_abandon(context);
+    if (context->page) {
+        cuda_pages_put(context->page, page_size());
+    }
+}
+
+void cuda_contexts_close(void)
+{
+    OPAL_LIST_EACH (context, &cuda_contexts, cuda_context_t, link) {
+        close_context(context);
+    }
+    cuda_scratch_close();
+    OPAL_LIST_EACH (context, &cuda_contexts, cuda_context_t, link) {
+        free(context);
+    }
+    cuda_contexts = (opal_list_t){0};
+}

@@ -1,0 +1,114 @@
+/* What the library keeps for each CUDA context in which it has seen a buffer.
+ *
+ * A record is made without taking anything from the driver. The program may destroy its context at
+ * any time, so whoever holds no live buffer of it asks cuda_context_is_alive before entering. A
+ * record outlives its context, marked dead, until the component closes.
+ */
+#pragma once
+
+#include "opal/datatype/buffer.h"
+#include "opal/mca/accelerator/cuda/driver.h"
+#include "opal/mca/accelerator/cuda/kernels/arguments.h"
+#include "opal/runtime/progress.h"
+#include "opal/util/hash.h"
+
+/* The bits of opal_memory_t.traits. */
+enum {
+    CUDA_EXPORTABLE = 1 << 0,  /* has an IPC handle */
+    CUDA_CONTEXTLESS = 1 << 1, /* pool or VMM memory, which every context on its device can use */
+    CUDA_OURS = 1 << 2,        /* the library's own; if pinned, then for every context */
+    CUDA_OTHER_GPU = 1 << 3,   /* mapped from a peer on another GPU */
+};
+
+/* A stream for each kind of work, so that the engines run side by side. */
+typedef enum cuda_lane_kind {
+    CUDA_LANE_KERNELS,
+    CUDA_LANE_UPLOAD,
+    CUDA_LANE_DOWNLOAD,
+    CUDA_LANE_DEVICE_TO_DEVICE,
+    CUDA_LANE_COUNT,
+} cuda_lane_kind_t;
+
+typedef enum cuda_kernel {
+    CUDA_KERNEL_COPY_FEW,
+    CUDA_KERNEL_COPY_MANY,
+    CUDA_KERNEL_REDUCE,
+    CUDA_KERNEL_COUNT,
+} cuda_kernel_t;
+
+/* Belongs to lane.c. */
+typedef struct cuda_lane {
+    CUstream stream;
+    uint64_t *flag; /* where the GPU writes the tickets that it has reached */
+    uint64_t issued, confirmed;
+    uint64_t queried_at;
+    opal_list_t holds;
+    bool has_unticketed;
+} cuda_lane_t;
+
+typedef struct opal_device_context {
+    opal_link_t link;
+    CUcontext handle;
+    unsigned long long id;
+    CUdevice device;
+    int ordinal;
+    uint64_t device_name; /* as opal_device_of */
+    size_t device_bytes;
+    int processors;
+    bool dead, under_mps, can_use_pinned, retained, syncs_all_copies;
+
+    /* A pinned page for the lanes' flags. Its registration lasts as long as the context. */
+    uint64_t *page;
+    unsigned long long page_id;
+
+    cuda_lane_t lanes[CUDA_LANE_COUNT];
+
+    struct {
+        CUmodule module;
+        CUfunction functions[CUDA_KERNEL_COUNT];
+        CUresult failure;
+    } kernels;
+
+    struct {
+        cuda_many_copies_t arguments;
+        unsigned count;
+        size_t bytes;
+    } batch;
+
+    struct {
+        opal_hash_t by_id;
+        size_t bytes;
+    } layouts;
+
+    struct cuda_turn *turn;
+} cuda_context_t;
+
+extern opal_list_t cuda_contexts;
+
+/* The record of a live context. */
+int cuda_context_find(CUcontext handle, cuda_context_t **context);
+
+/* A context for memory that has none: the thread's if it is on that device, else the primary. */
+int cuda_context_for_device(int ordinal, cuda_context_t **context);
+
+/* Lets go of all that was kept for a context that has died. It makes one cheap driver call. */
+bool cuda_context_is_alive(cuda_context_t *context);
+
+/* Asks that of every context. */
+void cuda_contexts_reap(void);
+void cuda_contexts_close(void);
+
+/* Driver calls are made between these two, which may nest. They leave the thread as they found it,
+ * and keep clear of a stream capture in another thread. Leave only if entering succeeded. */
+typedef struct cuda_visit {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+} cuda_visit_t;
+
+CUresult cuda_enter(cuda_context_t *context, cuda_visit_t *visit);
+void cuda_leave(cuda_visit_t *visit);
+
+static inline CUdeviceptr cuda_address(const void *pointer)
+{
+    return (uintptr_t) pointer;
+}

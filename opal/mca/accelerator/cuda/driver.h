@@ -1,0 +1,87 @@
+/* The CUDA driver, opened at run time.
+ *
+ * A program that has not loaded the driver has no device memory, so the library waits for the
+ * program to load it, and does so itself only when it is asked whether CUDA would work.
+ */
+#pragma once
+
+#include "opal/util/error.h"
+
+#include <cuda.h>
+
+/* Each name is the symbol of one version of a function. cuda.h maps the usual names to them. */
+#define CUDA_FUNCTIONS(X) \
+    X(cuCtxGetCurrent) \
+    X(cuCtxGetDevice) \
+    X(cuCtxGetFlags) \
+    X(cuCtxGetId) \
+    X(cuCtxGetStreamPriorityRange) \
+    X(cuCtxPopCurrent_v2) \
+    X(cuCtxPushCurrent_v2) \
+    X(cuCtxSetFlags) \
+    X(cuCtxSynchronize) \
+    X(cuDeviceGet) \
+    X(cuDeviceGetAttribute) \
+    X(cuDeviceGetCount) \
+    X(cuDeviceGetUuid_v2) \
+    X(cuDevicePrimaryCtxGetState) \
+    X(cuDevicePrimaryCtxRelease_v2) \
+    X(cuDevicePrimaryCtxRetain) \
+    X(cuDeviceTotalMem_v2) \
+    X(cuDriverGetVersion) \
+    X(cuGetErrorName) \
+    X(cuInit) \
+    X(cuIpcCloseMemHandle) \
+    X(cuIpcGetMemHandle) \
+    X(cuIpcOpenMemHandle_v2) \
+    X(cuLaunchKernel) \
+    X(cuMemAlloc_v2) \
+    X(cuMemFree_v2) \
+    X(cuMemHostRegister_v2) \
+    X(cuMemHostUnregister) \
+    X(cuMemcpy2DAsync_v2) \
+    X(cuMemcpyAsync) \
+    X(cuModuleGetFunction) \
+    X(cuModuleLoadData) \
+    X(cuModuleUnload) \
+    X(cuPointerGetAttributes) \
+    X(cuPointerSetAttribute) \
+    X(cuStreamCreateWithPriority) \
+    X(cuStreamDestroy_v2) \
+    X(cuStreamQuery) \
+    X(cuStreamSynchronize) \
+    X(cuStreamWriteValue64_v2) \
+    X(cuThreadExchangeStreamCaptureMode)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
+#define CUDA_DECLARE_FUNCTION(name) __typeof__(name) *name;
+
+typedef struct cuda_driver {
+    CUDA_FUNCTIONS(CUDA_DECLARE_FUNCTION)
+    int version;         /* as CUDA_VERSION */
+    const char *missing; /* a function that this driver is too old for, or NULL */
+} cuda_driver_t;
+
+/* Filled once the driver is loaded, for the life of the process. */
+extern cuda_driver_t cu;
+
+/* Aims opal_device_tripwire, so that it goes off when the driver may have been loaded. */
+void cuda_driver_watch(void);
+
+/* Whether the program has loaded a driver that can say what a pointer is. */
+bool cuda_driver_is_loaded(void);
+
+/* Loads and starts the driver, and sees whether it has a device. Makes no context. */
+bool cuda_driver_start(opal_reason_t *why);
+
+/* False, with the reason, if the loaded driver lacks a function. */
+bool cuda_driver_is_complete(opal_reason_t *why);
+
+/* Such as "CUDA_ERROR_OUT_OF_MEMORY". */
+const char *cuda_error_name(CUresult result);
+
+/* An error code for a failure in `action`, which is a phrase like "a copy on the GPU". */
+int cuda_fail(CUresult result, const char *action) OPAL_COLD;
+
+/* Whether this comes from a kernel that faulted. Every later call in its context then fails too. */
+bool cuda_is_kernel_fault(CUresult result);

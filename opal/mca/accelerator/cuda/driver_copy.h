@@ -1,0 +1,8 @@
+/* Copies that the driver makes, with no kernel of ours. */
+#pragma once
+
+#include "opal/mca/accelerator/cuda/context.h"
+#include "opal/mca/accelerator/module.h"
+
+/* At least one side is contiguous. Evenly spaced pieces of the other share a call. */
+void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work);

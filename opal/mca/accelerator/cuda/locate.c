@@ -1,0 +1,141 @@
+/* Asks the driver what memory an address is in, and makes it safe to use at once. */
+#include "opal/mca/accelerator/cuda/locate.h"
+
+#include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/module.h"
+
+/* The driver writes one byte of some flags and four of others, so all start as zero. */
+struct pointer_facts {
+    CUcontext context;
+    unsigned type, managed, exportable, syncs_copies;
+    int ordinal;
+    unsigned long long id;
+    CUdeviceptr base;
+    size_t size;
+};
+
+static CUresult ask(uintptr_t address, struct pointer_facts *facts)
+{
+    static CUpointer_attribute questions[] = {
+        CU_POINTER_ATTRIBUTE_CONTEXT,     CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    };
+    void *answers[] = {(void *) &facts->context,
+                       &facts->type,
+                       &facts->managed,
+                       &facts->exportable,
+                       &facts->syncs_copies,
+                       &facts->ordinal,
+                       &facts->id,
+                       &facts->base,
+                       &facts->size};
+    return cu.cuPointerGetAttributes(OPAL_COUNT_OF(questions), questions, answers, address);
+}
+
+unsigned long long cuda_allocation_id(uintptr_t address)
+{
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    unsigned long long id = 0;
+    void *answer = &id;
+    return cu.cuPointerGetAttributes(1, &question, &answer, address) ? 0 : id;
+}
+
+/* Pool and VMM memory have no attribute for it, so their whole context gets the flag. Copies that
+ * were made before that are waited for, as setting the attribute would do. */
+static CUresult sync_all_copies(cuda_context_t *context)
+{
+    unsigned flags;
+    CUresult result = cu.cuCtxGetFlags(&flags);
+    result = result ? result : cu.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
+    result = result ? result : cu.cuStreamSynchronize(CU_STREAM_LEGACY);
+    context->syncs_all_copies = !result;
+    return result;
+}
+
+/* cudaMemcpy may return before its data has landed, unless the memory is marked otherwise. */
+static OPAL_COLD CUresult sync_copies(const opal_memory_t *memory)
+{
+    cuda_visit_t visit;
+    CUresult result = cuda_enter(memory->context, &visit);
+    if (!result) {
+        unsigned on = 1;
+        result = memory->traits & CUDA_CONTEXTLESS
+                     ? sync_all_copies(memory->context)
+                     : cu.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                                                memory->allocation_base);
+        cuda_leave(&visit);
+    }
+    return result;
+}
+
+CUresult cuda_sync_if_asked(cuda_context_t *context)
+{
+    if (!cuda_settings.sync_before_call) {
+        return CUDA_SUCCESS;
+    }
+    cuda_visit_t visit;
+    CUresult result = cuda_enter(context, &visit);
+    if (!result) {
+        result = cu.cuCtxSynchronize();
+        cuda_leave(&visit);
+    }
+    return result;
+}
+
+static int describe(const struct pointer_facts *facts, opal_memory_t *memory)
+{
+    opal_reason_t why;
+    if (!cuda_driver_is_complete(&why)) {
+        return opal_fail(OPAL_ERR_DEVICE, "the buffer is in GPU memory, but %s", why.text);
+    }
+    int error = facts->context ? cuda_context_find(facts->context, &memory->context)
+                               : cuda_context_for_device(facts->ordinal, &memory->context);
+    if (error) {
+        return error;
+    }
+    memory->traits = facts->context ? 0 : CUDA_CONTEXTLESS;
+    memory->allocation_id = facts->id;
+    memory->allocation_base = facts->base;
+    memory->allocation_size = facts->size;
+    if (facts->managed) {
+        memory->kind = OPAL_MEMORY_MANAGED;
+    } else if (facts->type == CU_MEMORYTYPE_HOST) {
+        memory->kind = memory->context->can_use_pinned ? OPAL_MEMORY_PINNED : OPAL_MEMORY_HOST;
+    } else {
+        memory->kind = OPAL_MEMORY_DEVICE;
+        memory->traits |= facts->exportable ? CUDA_EXPORTABLE : 0;
+    }
+
+    bool is_safe = memory->kind <= OPAL_MEMORY_PINNED ||
+                   (facts->context ? facts->syncs_copies : memory->context->syncs_all_copies);
+    CUresult result = is_safe ? CUDA_SUCCESS : sync_copies(memory);
+    result = result ? result : cuda_sync_if_asked(memory->context);
+    return result ? cuda_fail(result, "waiting for earlier work on the buffer") : OPAL_SUCCESS;
+}
+
+static bool means_no_cuda(CUresult result)
+{
+    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+           result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
+}
+
+int cuda_locate(uintptr_t address, opal_memory_t *memory)
+{
+    memory->kind = OPAL_MEMORY_HOST;
+    if (!cu.cuPointerGetAttributes && !cuda_driver_is_loaded()) {
+        return OPAL_SUCCESS;
+    }
+    struct pointer_facts facts = {0};
+    CUresult result = ask(address, &facts);
+    if (result) {
+        return means_no_cuda(result) || opal_address_is_readable(address)
+                   ? OPAL_SUCCESS
+                   : cuda_fail(result, "asking what memory the buffer is in");
+    }
+    bool on_device = facts.managed || facts.type == CU_MEMORYTYPE_DEVICE;
+    bool is_pinned = facts.type == CU_MEMORYTYPE_HOST && facts.context && !cu.missing;
+    return on_device || is_pinned ? describe(&facts, memory) : OPAL_SUCCESS;
+}

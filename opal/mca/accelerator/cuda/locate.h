@@ -1,0 +1,13 @@
+/* Asks the driver what memory an address is in. */
+#pragma once
+
+#include "opal/mca/accelerator/cuda/context.h"
+
+/* As opal_accelerator_t.locate. */
+int cuda_locate(uintptr_t address, opal_memory_t *memory);
+
+/* The id of the allocation or registration at an address, which is never reused; zero if none. */
+unsigned long long cuda_allocation_id(uintptr_t address);
+
+/* Waits for all work in the context, if the user asked for that before each call. */
+CUresult cuda_sync_if_asked(cuda_context_t *context);

@@ -1,0 +1,127 @@
+/* Keeps track of which of the job's ranks last had each GPU of the node. */
+#include "opal/mca/accelerator/cuda/turns.h"
+
+#include "opal/mca/accelerator/cuda/locate.h"
+#include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/common/sm/segment.h"
+#include "opal/runtime/job.h"
+#include "opal/util/clock.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define TABLE_KEY "accelerator.cuda.turns"
+
+enum { MOST_DEVICES = 64, WATCH_TIME = 100 * OPAL_MILLISECOND };
+
+struct cuda_turn {
+    _Alignas(OPAL_CACHE_LINE) _Atomic uint64_t device;
+    atomic_int holder; /* the local rank, plus one */
+};
+
+static int note_presence(void);
+
+/* Like the key that names it, the segment lasts for the life of the process. */
+static opal_segment_t segment;
+static struct cuda_turn own_table[MOST_DEVICES];
+static struct cuda_turn *table;
+
+/* While device buffers keep arriving, each turn of progress notes that we are in the library. */
+static opal_poller_t watcher = {.poll = note_presence};
+static uint64_t present_at, arrived_at;
+
+void cuda_turns_open(void)
+{
+    const opal_job_t *job = opal_job();
+    if (job->local_size > 1 && job->local_rank == 0 && !table &&
+        !opal_segment_create(&segment, "cuda-turns", sizeof own_table)) {
+        table = segment.base;
+        opal_job_put(TABLE_KEY, &segment.key, sizeof segment.key);
+    }
+}
+
+void cuda_turns_close(void)
+{
+    opal_poller_remove(&watcher);
+}
+
+static struct cuda_turn *attach_table(void)
+{
+    const opal_job_t *job = opal_job();
+    void *key;
+    size_t length;
+    if (job->local_rank == 0 || opal_job_get(opal_name(job->number, (uint32_t) job->local_peers[0]),
+                                             TABLE_KEY, &key, &length)) {
+        return own_table;
+    }
+    bool attached = length == sizeof segment.key &&
+                    !opal_segment_attach(&segment, *(const opal_sm_key_t *) key);
+    free(key);
+    return attached ? segment.base : own_table;
+}
+
+static OPAL_COLD struct cuda_turn *claim_turn(uint64_t device)
+{
+    table = table ? table : attach_table();
+    struct cuda_turn *turn = table;
+    for (; turn < table + MOST_DEVICES - 1; turn++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&turn->device, &found, device) || found == device) {
+            break;
+        }
+    }
+    return turn;
+}
+
+static atomic_int *holder_word(cuda_context_t *context)
+{
+    if (!context->turn) {
+        context->turn = claim_turn(context->device_name);
+    }
+    return &context->turn->holder;
+}
+
+void cuda_turn_take(cuda_context_t *context)
+{
+    atomic_int *holder = holder_word(context);
+    int self = opal_job()->local_rank + 1;
+    if (atomic_load_explicit(holder, memory_order_relaxed) != self) {
+        atomic_store_explicit(holder, self, memory_order_relaxed);
+    }
+}
+
+int cuda_holder(const opal_buffer_t *buffer)
+{
+    return atomic_load_explicit(holder_word(buffer->memory.context), memory_order_relaxed) - 1;
+}
+
+bool cuda_is_shared(const opal_buffer_t *mine, uint64_t device)
+{
+    const cuda_context_t *context = mine->memory.context;
+    return device == context->device_name && !context->under_mps && !cuda_settings.separate_gpus;
+}
+
+static int note_presence(void)
+{
+    present_at = opal_now();
+    if (present_at - arrived_at > WATCH_TIME) {
+        opal_poller_remove(&watcher);
+    }
+    return 0;
+}
+
+/* A persistent request's buffer is not classified again, so the GPU is waited for here too. An
+ * error in that shows in the transfer. */
+void cuda_note_arrival(const opal_buffer_t *buffer)
+{
+    cuda_sync_if_asked(buffer->memory.context);
+    if (opal_job()->local_size == 1) {
+        return;
+    }
+    arrived_at = opal_now();
+    if (arrived_at - present_at > (uint64_t) cuda_settings.absence * OPAL_MICROSECOND) {
+        cuda_turn_take(buffer->memory.context);
+    }
+    present_at = arrived_at;
+    opal_poller_add(&watcher);
+}

@@ -1,0 +1,20 @@
+/* Keeps track of which of the job's ranks last had each GPU of the node.
+ *
+ * It is a guess, which decides only who moves data. A rank that cannot reach the node's table keeps
+ * one of its own.
+ */
+#pragma once
+
+#include "opal/mca/accelerator/cuda/context.h"
+
+/* The first local rank offers the table, so this comes before the job's data is committed. */
+void cuda_turns_open(void);
+void cuda_turns_close(void);
+
+/* This process has just used the compute engine. */
+void cuda_turn_take(cuda_context_t *context);
+
+/* As opal_device_is_shared, opal_device_note_arrival and opal_device_holder. */
+bool cuda_is_shared(const opal_buffer_t *mine, uint64_t device);
+void cuda_note_arrival(const opal_buffer_t *buffer);
+int cuda_holder(const opal_buffer_t *buffer);
