@@ -88,7 +88,6 @@ void opal_board_set_state(opal_rank_state_t state)
     if (own) {
         opal_board_post_paths();
         own->state = (int) state;
-        board->uses_mpi = true;
     }
 }
 

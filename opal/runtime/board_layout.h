@@ -38,7 +38,6 @@ typedef struct opal_board {
     char name_space[64];
     int size;
     bool oversubscribed;
-    atomic_bool uses_mpi; /* some rank has started it */
     _Atomic uint64_t topics[OPAL_BOARD_TOPICS];
     opal_board_rank_t ranks[];
 } opal_board_t;

@@ -1,0 +1,192 @@
+/* Reads the ranks' stalled waits from the boards, and their other threads' states from /proc. */
+#include "ompi/tools/mpirun/hangs.h"
+
+#include "ompi/tools/mpirun/jobs.h"
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/log.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_LINES = 20, LINE_SIZE = 1024 };
+
+/* A wait that is no longer confirmed belongs to a rank that is stopped, as by a debugger. */
+static bool is_stalled(const opal_board_wait_t *wait, uint64_t now)
+{
+    return wait->thread && wait->confirmed + 2 * (uint64_t) OPAL_SECOND > now;
+}
+
+/* When the last of the rank's waits began; zero if it has none. */
+static uint64_t stalled_since(const opal_board_rank_t *entry, uint64_t now)
+{
+    uint64_t latest = 0;
+    for (int i = 0; i < OPAL_BOARD_THREADS; i++) {
+        if (is_stalled(&entry->waits[i], now) && entry->waits[i].since > latest) {
+            latest = entry->waits[i].since;
+        }
+    }
+    return latest;
+}
+
+static bool is_waiting_thread(const opal_board_rank_t *entry, int thread)
+{
+    for (int i = 0; i < OPAL_BOARD_THREADS; i++) {
+        if (entry->waits[i].thread == thread) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void read_thread_file(int process, int thread, const char *name, char *text, size_t size)
+{
+    snprintf(text, size, "/proc/%d/task/%d/%s", process, thread, name);
+    int descriptor = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = descriptor < 0 ? 0 : read(descriptor, text, size - 1);
+    text[length > 0 ? length : 0] = '\0';
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+}
+
+/* Running, at the disk, or asleep for a set time after which it will go on by itself. */
+static bool is_thread_working(int process, int thread)
+{
+    char text[512];
+    read_thread_file(process, thread, "stat", text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || strstr(text, "(opal-")) {
+        return false;
+    }
+    if (strncmp(name_end, ") R", 3) == 0 || strncmp(name_end, ") D", 3) == 0) {
+        return true;
+    }
+    read_thread_file(process, thread, "wchan", text, sizeof text);
+    return strstr(text, "nanosleep") != NULL;
+}
+
+static bool has_working_thread(const opal_board_rank_t *entry)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", entry->process);
+    DIR *threads = opendir(path);
+    bool working = false;
+    for (struct dirent *file; threads && !working && (file = readdir(threads));) {
+        int thread = mpirun_number(file->d_name, INT32_MAX);
+        working = thread > 0 && !is_waiting_thread(entry, thread) &&
+                  is_thread_working(entry->process, thread);
+    }
+    if (threads) {
+        closedir(threads);
+    }
+    return working;
+}
+
+/* When the last rank stopped making progress; zero if one still does. */
+static uint64_t all_stalled_since(uint64_t now)
+{
+    uint64_t latest = 0;
+    OPAL_LIST_EACH (job, &mpirun_jobs, mpirun_job_t, link) {
+        for (int rank = 0; rank < job->size; rank++) {
+            if (!job->processes[rank]) {
+                continue;
+            }
+            const opal_board_rank_t *entry = &job->board->ranks[rank];
+            uint64_t since = stalled_since(entry, now);
+            if (!since || has_working_thread(entry)) {
+                return 0;
+            }
+            latest = since > latest ? since : latest;
+        }
+    }
+    return latest;
+}
+
+void mpirun_hangs_check(void)
+{
+    static uint64_t last_seen_working, reported;
+    if (opal_hang_report_seconds == 0) {
+        return;
+    }
+    uint64_t now = opal_now(), since = all_stalled_since(now);
+    if (!since) {
+        last_seen_working = now;
+        return;
+    }
+    uint64_t quiet_since = since > last_seen_working ? since : last_seen_working;
+    if (since != reported &&
+        quiet_since + (uint64_t) opal_hang_report_seconds * OPAL_SECOND < now) {
+        reported = since;
+        char *headline = opal_format("every rank has been blocked in MPI for %d s, with nothing in "
+                                     "flight. The job goes on; this may be a deadlock",
+                                     opal_hang_report_seconds);
+        mpirun_hangs_report(headline);
+        free(headline);
+    }
+}
+
+static void describe(const mpirun_job_t *job, int rank, char text[LINE_SIZE])
+{
+    const opal_board_rank_t *entry = &job->board->ranks[rank];
+    int length = 0;
+    for (int i = 0; job->processes[rank] && i < OPAL_BOARD_THREADS && length < LINE_SIZE; i++) {
+        const opal_board_wait_t *wait = &entry->waits[i];
+        if (is_stalled(wait, opal_now())) {
+            length += snprintf(text + length, LINE_SIZE - (size_t) length, "%sin %.47s%s%.255s",
+                               length ? "; another thread " : "", wait->call,
+                               *wait->awaited ? ", waiting for " : "", wait->awaited);
+        }
+    }
+    static const char *const states[] = {[OPAL_RANK_OUTSIDE] = "MPI is not started",
+                                         [OPAL_RANK_ACTIVE] = "not blocked in MPI",
+                                         [OPAL_RANK_FINISHED] = "MPI is finalized"};
+    if (length == 0) {
+        snprintf(text, LINE_SIZE, "%s",
+                 job->processes[rank] ? states[(unsigned) entry->state % OPAL_COUNT_OF(states)]
+                                      : "exited");
+    }
+}
+
+/* Prints one line for the run of ranks from `first` that do the same, and returns its end. */
+static int print_run(FILE *stream, const mpirun_job_t *job, int first)
+{
+    char text[LINE_SIZE], next[LINE_SIZE];
+    describe(job, first, text);
+    int end = first + 1;
+    while (end < job->size && (describe(job, end, next), strcmp(text, next) == 0)) {
+        end++;
+    }
+    fprintf(stream, "\n%s", mpirun_rank_label(job, first));
+    if (end > first + 1) {
+        fprintf(stream, " to %d", end - 1);
+    }
+    fprintf(stream, ": %s", text);
+    return end;
+}
+
+void mpirun_hangs_report(const char *headline)
+{
+    char *report = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&report, &length);
+    if (!stream) {
+        return;
+    }
+    int lines = 0, left_out = 0;
+    OPAL_LIST_EACH (job, &mpirun_jobs, mpirun_job_t, link) {
+        int rank = 0;
+        for (; rank < job->size && lines < MOST_LINES; lines++) {
+            rank = print_run(stream, job, rank);
+        }
+        left_out += job->size - rank;
+    }
+    if (left_out) {
+        fprintf(stream, "\nand %d more ranks", left_out);
+    }
+    fclose(stream);
+    opal_log("%s.%s", headline, report);
+    free(report);
+}

@@ -1,0 +1,191 @@
+/* Starts a job's ranks as children of mpirun. */
+#include "ompi/tools/mpirun/jobs.h"
+
+#include "ompi/tools/mpirun/groups.h"
+#include "ompi/tools/mpirun/output.h"
+#include "ompi/tools/mpirun/server.h"
+#include "opal/util/alloc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+opal_list_t mpirun_jobs;
+
+static struct rlimit users_file_limit;
+
+void mpirun_jobs_open(void)
+{
+    getrlimit(RLIMIT_NOFILE, &users_file_limit);
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){users_file_limit.rlim_max, users_file_limit.rlim_max});
+}
+
+static int check_file_limit(int ranks)
+{
+    enum { FILES_PER_RANK = 3, FILES_OF_OUR_OWN = 32 };
+    rlim_t needed = (rlim_t) ranks * FILES_PER_RANK + FILES_OF_OUR_OWN;
+    if (needed > users_file_limit.rlim_max) {
+        return opal_fail(OPAL_ERR_SYSTEM,
+                         "%d ranks on one node need %ju open files, and the limit is %ju.\n"
+                         "Raise it with ulimit -Hn",
+                         ranks, (uintmax_t) needed, (uintmax_t) users_file_limit.rlim_max);
+    }
+    return OPAL_SUCCESS;
+}
+
+static int open_board(mpirun_job_t *job, bool oversubscribed)
+{
+    /* The PMIx server admits whoever knows the namespace, so that must be hard to guess. */
+    uint64_t secret[2];
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
+        return opal_fail(OPAL_ERR_SYSTEM, "no random numbers: %s", strerror(errno));
+    }
+    int error =
+        opal_segment_create(&job->segment, "opaline-board",
+                            sizeof(opal_board_t) + (size_t) job->size * sizeof(opal_board_rank_t));
+    if (error) {
+        return error;
+    }
+    opal_board_t *board = job->board = job->segment.base;
+    snprintf(board->version, sizeof board->version, "%s", OPALINE_VERSION);
+    snprintf(board->name_space, sizeof board->name_space, "opaline-%016" PRIx64 "%016" PRIx64,
+             secret[0], secret[1]);
+    board->size = job->size;
+    board->oversubscribed = oversubscribed;
+    return OPAL_SUCCESS;
+}
+
+/* The rank reads mpirun's own standard input. Its process group is not in the foreground, so it can
+ * read a terminal only if that is no longer its controlling one. */
+static void connect_input(bool reads_input)
+{
+    if (!reads_input) {
+        int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+        dup2(nothing, STDIN_FILENO);
+    } else if (isatty(STDIN_FILENO)) {
+        ioctl(STDIN_FILENO, TIOCNOTTY);
+    }
+}
+
+static _Noreturn void run_child(const mpirun_plan_t *plan, const mpirun_job_t *job, int rank,
+                                const int output[2], char *const *pmix_variables)
+{
+    connect_input(rank == plan->command.stdin_rank);
+    dup2(output[0], STDOUT_FILENO);
+    dup2(output[1], STDERR_FILENO);
+
+    char key[40];
+    snprintf(key, sizeof key, "%" PRIx64 ":%" PRIx64, job->segment.key.owner,
+             job->segment.key.serial);
+    setenv(OPAL_BOARD_VARIABLE, key, 1);
+    mpirun_set_variables(pmix_variables);
+
+    /* A shell starts a background command with these two ignored, but we forward them. */
+    signal(SIGINT, SIG_DFL);
+    signal(SIGQUIT, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setrlimit(RLIMIT_NOFILE, &users_file_limit);
+    mpirun_plan_become(plan, rank);
+}
+
+static int start_rank(const mpirun_plan_t *plan, mpirun_job_t *job, int rank)
+{
+    mpirun_words_t pmix_variables = {0};
+    int output[2] = {-1, -1};
+    int error = mpirun_server_variables(job->board->name_space, rank, &pmix_variables);
+    for (int i = 0; !error && i < 2; i++) {
+        char tag[48] = "";
+        if (plan->command.tag_output) {
+            snprintf(tag, sizeof tag, "[%d,%d]<%s>: ", job->number, rank, i ? "stderr" : "stdout");
+        }
+        error = mpirun_output_channel(STDOUT_FILENO + i, tag, &output[i]);
+    }
+    pid_t child = error ? -1 : mpirun_groups_fork();
+    if (child == 0) {
+        run_child(plan, job, rank, output, pmix_variables.items);
+    }
+    if (child > 0) {
+        job->processes[rank] = child;
+        job->running++;
+    } else if (!error) {
+        error =
+            opal_fail(OPAL_ERR_SYSTEM,
+                      "rank %d could not be started: %s.\nulimit -u shows the limit on processes",
+                      rank, strerror(errno));
+    }
+    for (int i = 0; i < 2 && output[i] >= 0; i++) {
+        close(output[i]);
+    }
+    mpirun_words_free(&pmix_variables);
+    return error;
+}
+
+static void abandon(mpirun_job_t *job)
+{
+    for (int rank = 0; rank < job->running; rank++) {
+        kill(-job->processes[rank], SIGKILL);
+        waitpid(job->processes[rank], NULL, 0);
+    }
+    mpirun_job_free(job);
+}
+
+int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started)
+{
+    static int jobs_started;
+    int size = plan->placement.size, ranks_on_node = size;
+    OPAL_LIST_EACH (other, &mpirun_jobs, mpirun_job_t, link) {
+        ranks_on_node += other->running;
+    }
+    mpirun_job_t *job = opal_alloc(1, sizeof *job);
+    *job = (mpirun_job_t){.number = ++jobs_started,
+                          .size = size,
+                          .processes = opal_alloc((size_t) size, sizeof(pid_t)),
+                          .first_absent = -1};
+    opal_list_append(&mpirun_jobs, &job->link);
+
+    int error = check_file_limit(ranks_on_node);
+    if (!error) {
+        error = open_board(job, ranks_on_node > hwloc_bitmap_weight(plan->machine->allowed));
+    }
+    if (!error) {
+        error = mpirun_server_add_job(job->board->name_space, &plan->placement);
+    }
+    for (int rank = 0; !error && rank < size; rank++) {
+        error = start_rank(plan, job, rank);
+    }
+    if (error) {
+        abandon(job);
+        return error;
+    }
+    *started = job;
+    return OPAL_SUCCESS;
+}
+
+void mpirun_job_free(mpirun_job_t *job)
+{
+    opal_list_remove(&mpirun_jobs, &job->link);
+    /* With no job left, the server is about to go anyway. */
+    if (job->board && !opal_list_is_empty(&mpirun_jobs)) {
+        mpirun_server_remove_job(job->board->name_space);
+    }
+    opal_segment_close(&job->segment);
+    free(job->processes);
+    free(job);
+}
+
+const char *mpirun_rank_label(const mpirun_job_t *job, int rank)
+{
+    static char label[32];
+    snprintf(label, sizeof label, "%srank %d", job->number > 1 ? "spawned " : "", rank);
+    return label;
+}

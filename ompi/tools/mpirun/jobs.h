@@ -1,0 +1,33 @@
+/* The jobs that mpirun runs on this node: the user's, and those that it spawns. */
+#pragma once
+
+#include "ompi/tools/mpirun/plan.h"
+#include "opal/mca/common/sm/segment.h"
+#include "opal/runtime/board_layout.h"
+#include "opal/util/list.h"
+
+typedef struct mpirun_job {
+    opal_link_t link;
+    int number; /* from 1, in the order of starting */
+    int size;
+    int running;
+    pid_t *processes; /* by rank; zero once it has been reaped */
+    int first_absent; /* a rank that exited without starting MPI, or -1 */
+    opal_segment_t segment;
+    opal_board_t *board;
+} mpirun_job_t;
+
+/* Every job that has a rank running. Only the main thread uses it. */
+extern opal_list_t mpirun_jobs;
+
+/* Raises this process's limit on open files, which the ranks get back as it was. */
+void mpirun_jobs_open(void);
+
+/* Starts all the ranks of a settled plan, or none. */
+int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started);
+
+/* Frees a job whose ranks have all been reaped. */
+void mpirun_job_free(mpirun_job_t *job);
+
+/* "rank 1", or for a later job "spawned rank 1". Lasts until the next call. */
+const char *mpirun_rank_label(const mpirun_job_t *job, int rank);

@@ -1,0 +1,87 @@
+/* mpirun and mpiexec: start a job on this node, or hand it to a launcher that reaches others. */
+#include "ompi/tools/mpirun/run.h"
+
+#include "opal/mca/mca.h"
+#include "opal/runtime/board_layout.h"
+#include "opal/runtime/launcher.h"
+#include "opal/util/log.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A closed one would be taken by the first file that is opened, and then be read or written. */
+static void fill_standard_descriptors(void)
+{
+    int descriptor;
+    do {
+        descriptor = open("/dev/null", O_RDWR);
+    } while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    close(descriptor);
+}
+
+/* mpirun may be started by a rank of another job, whose identity its own ranks must not take. */
+static void leave_outer_job(void)
+{
+    mpirun_words_t names = {0};
+    for (char **setting = environ; getenv("PMIX_NAMESPACE") && *setting; setting++) {
+        if (strncmp(*setting, "PMIX_", strlen("PMIX_")) == 0 &&
+            strncmp(*setting, "PMIX_MCA_", strlen("PMIX_MCA_")) != 0) {
+            mpirun_words_add(&names, "%.*s", (int) strcspn(*setting, "="), *setting);
+        }
+    }
+    mpirun_words_add_all(&names, (char *[]){OPAL_BOARD_VARIABLE, OPAL_PARENT_PORT_VARIABLE, NULL});
+    for (size_t i = 0; i < names.count; i++) {
+        unsetenv(names.items[i]);
+    }
+    mpirun_words_free(&names);
+}
+
+static int take_default_timeout(mpirun_command_t *command)
+{
+    static const char variable[] = "MPIEXEC_TIMEOUT";
+    const char *text = getenv(variable);
+    return text && *text && !command->timeout
+               ? mpirun_count(variable, text, INT_MAX, &command->timeout)
+               : OPAL_SUCCESS;
+}
+
+static int run(mpirun_plan_t *plan, char *const *words)
+{
+    static mpirun_machine_t machine;
+    plan->machine = &machine;
+    fill_standard_descriptors();
+    leave_outer_job();
+    mpirun_set_variables(plan->command.environment.items);
+
+    int error;
+    if ((error = take_default_timeout(&plan->command)) || (error = opal_mca_check()) ||
+        (error = mpirun_machine_open(&machine, &plan->command.policy)) ||
+        (error = mpirun_plan_place(plan))) {
+        opal_log("%s", opal_error_text(error));
+        return 1;
+    }
+    return plan->placement.is_local ? mpirun_run_here(plan) : mpirun_run_elsewhere(plan, words);
+}
+
+int main(int count, char **words)
+{
+    opal_log_set_origin(&(opal_log_origin_t){.prefix = "mpirun"});
+    if (count == 2 && strcmp(words[1], MPIRUN_RANK_FLAG) == 0) {
+        return mpirun_run_as_rank();
+    }
+    mpirun_plan_t plan = {0};
+    int exit_code = 0, error = mpirun_command_parse(&plan.command, words + 1);
+    if (error) {
+        exit_code = mpirun_refuse(error);
+    } else if (plan.command.wants_help) {
+        mpirun_print_help(stdout);
+    } else if (plan.command.wants_version) {
+        printf("mpirun (Opaline MPI) %s\n", OPALINE_VERSION);
+    } else {
+        exit_code = run(&plan, words + 1);
+    }
+    mpirun_plan_free(&plan);
+    return exit_code;
+}

@@ -1,0 +1,266 @@
+/* Reads the ranks' terminals and pipes, and writes whole lines to mpirun's own streams. */
+#include "ompi/tools/mpirun/output.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/list.h"
+#include "opal/util/lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum {
+    CHUNK = 64 << 10,
+    LONGEST_LINE = 16 << 20, /* a longer one goes out in parts */
+    /* An unfinished line, such as a prompt, goes out after this long. */
+    PATIENCE_ON_TERMINAL = 200 * OPAL_MILLISECOND,
+    PATIENCE = 2 * OPAL_SECOND,
+    /* How long the end waits for processes that the ranks left running to close their output. */
+    LINGER = 300 * OPAL_MILLISECOND,
+    CHECK_MILLISECONDS = 100,
+};
+
+struct channel {
+    int descriptor;
+    struct sink *sink;
+    char *tag;
+    char *held; /* the start of a line */
+    size_t length, capacity;
+    uint64_t held_since;
+    opal_link_t link; /* in `holding` while `length` is not zero */
+};
+
+static struct sink {
+    int descriptor;
+    uint64_t patience;
+    bool mid_line;
+    const struct channel *writer; /* of the last bytes; NULL once that has closed */
+    int failure;
+    size_t length;
+    char buffer[CHUNK];
+} sinks[2];
+
+static int events, wake_up;
+static pthread_t thread;
+static atomic_int open_channels;
+static opal_list_t holding;
+
+static void flush(struct sink *sink)
+{
+    for (size_t done = 0; done < sink->length && !sink->failure;) {
+        ssize_t written = write(sink->descriptor, sink->buffer + done, sink->length - done);
+        if (written >= 0) {
+            done += (size_t) written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = sink->descriptor, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            sink->failure = errno;
+            kill(getpid(), SIGPIPE);
+        }
+    }
+    sink->length = 0;
+}
+
+static void put(struct sink *sink, const char *bytes, size_t length)
+{
+    while (length > 0) {
+        /* Flushing before a line that does not fit keeps it in one write. */
+        if (sink->length + length > CHUNK) {
+            flush(sink);
+        }
+        size_t part = opal_min_size(length, CHUNK);
+        memcpy(sink->buffer + sink->length, bytes, part);
+        sink->length += part;
+        bytes += part;
+        length -= part;
+    }
+}
+
+/* Sends the first `count` held bytes. */
+static void send_held(struct channel *channel, size_t count)
+{
+    struct sink *sink = channel->sink;
+    if (sink->mid_line && sink->writer != channel && (sink->writer || *channel->tag)) {
+        put(sink, "\n", 1);
+        sink->mid_line = false;
+    }
+    for (const char *line = channel->held, *end = line + count; line < end;) {
+        const char *newline = memchr(line, '\n', (size_t) (end - line));
+        const char *next = newline ? newline + 1 : end;
+        put(sink, channel->tag, sink->mid_line ? 0 : strlen(channel->tag));
+        put(sink, line, (size_t) (next - line));
+        sink->mid_line = !newline;
+        line = next;
+    }
+    flush(sink);
+    sink->writer = channel;
+    channel->length -= count;
+    memmove(channel->held, channel->held + count, channel->length);
+    if (channel->length == 0) {
+        opal_list_remove(&holding, &channel->link);
+    }
+}
+
+static void close_channel(struct channel *channel)
+{
+    if (channel->length > 0) {
+        send_held(channel, channel->length);
+    }
+    if (channel->sink->writer == channel) {
+        channel->sink->writer = NULL;
+    }
+    epoll_ctl(events, EPOLL_CTL_DEL, channel->descriptor, NULL);
+    close(channel->descriptor);
+    free(channel->held);
+    free(channel->tag);
+    free(channel);
+    open_channels--;
+}
+
+static void read_channel(struct channel *channel)
+{
+    static char chunk[CHUNK];
+    ssize_t got = read(channel->descriptor, chunk, sizeof chunk);
+    if (got <= 0) {
+        /* A terminal shows its end as EIO. */
+        if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
+            close_channel(channel);
+        }
+        return;
+    }
+    size_t before = channel->length;
+    channel->length += (size_t) got;
+    if (channel->length > channel->capacity) {
+        channel->capacity = 2 * channel->length;
+        channel->held = opal_resize(channel->held, channel->capacity, 1);
+    }
+    memcpy(channel->held + before, chunk, (size_t) got);
+    if (before == 0) {
+        opal_list_append(&holding, &channel->link);
+    }
+    const char *newline = memrchr(chunk, '\n', (size_t) got);
+    if (newline || before == 0) {
+        channel->held_since = opal_now();
+    }
+    if (newline) {
+        send_held(channel, before + (size_t) (newline + 1 - chunk));
+    } else if (channel->length >= LONGEST_LINE) {
+        send_held(channel, channel->length);
+    }
+}
+
+/* A channel with more to read may only look late because our reader kept us waiting. */
+static void send_overdue(bool all)
+{
+    uint64_t now = opal_now();
+    OPAL_LIST_EACH (channel, &holding, struct channel, link) {
+        struct pollfd more = {.fd = channel->descriptor, .events = POLLIN};
+        if (all || (now - channel->held_since > channel->sink->patience && !poll(&more, 1, 0))) {
+            send_held(channel, channel->length);
+        }
+    }
+}
+
+/* Once asked to close, it goes on while there is something to read, but only for so many rounds
+ * past the deadline as a full pipe can need: a process that was left running may write for ever. */
+static void *forward(void *unused OPAL_UNUSED)
+{
+    enum { BATCH = 64, READS_TO_EMPTY = 32 };
+    uint64_t deadline = 0;
+    int late_reads = 0;
+    while (!deadline || (open_channels > 0 && late_reads <= READS_TO_EMPTY * open_channels)) {
+        struct epoll_event ready[BATCH];
+        bool has_timer = deadline || !opal_list_is_empty(&holding);
+        int count = epoll_wait(events, ready, BATCH, has_timer ? CHECK_MILLISECONDS : -1);
+        for (int i = 0; i < count; i++) {
+            if (ready[i].data.ptr) {
+                read_channel(ready[i].data.ptr);
+            } else {
+                deadline = opal_now() + LINGER;
+            }
+        }
+        send_overdue(false);
+        if (deadline && opal_now() > deadline) {
+            if (count == 0) {
+                break;
+            }
+            late_reads = count < BATCH ? late_reads + count : late_reads;
+        }
+    }
+    send_overdue(true);
+    return NULL;
+}
+
+int mpirun_output_open(void)
+{
+    for (int i = 0; i < 2; i++) {
+        sinks[i].descriptor = STDOUT_FILENO + i;
+        sinks[i].patience = isatty(STDOUT_FILENO + i) ? PATIENCE_ON_TERMINAL : PATIENCE;
+    }
+    events = epoll_create1(EPOLL_CLOEXEC);
+    wake_up = eventfd(0, EFD_CLOEXEC);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLONESHOT};
+    if (events < 0 || wake_up < 0 || epoll_ctl(events, EPOLL_CTL_ADD, wake_up, &event) != 0) {
+        return opal_fail(OPAL_ERR_SYSTEM, "output cannot be forwarded: %s", strerror(errno));
+    }
+    return opal_thread_start(&thread, "opal-output", forward, NULL);
+}
+
+/* On a terminal, programs write each line at once, so none is lost if they are killed. */
+static bool open_terminal(int ends[2])
+{
+    char name[64];
+    struct termios modes;
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[0] < 0) {
+        return false;
+    }
+    if (unlockpt(ends[0]) != 0 || ptsname_r(ends[0], name, sizeof name) != 0 ||
+        (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0) {
+        close(ends[0]);
+        return false;
+    }
+    if (tcgetattr(ends[1], &modes) == 0) {
+        cfmakeraw(&modes);
+        tcsetattr(ends[1], TCSANOW, &modes);
+    }
+    return true;
+}
+
+int mpirun_output_channel(int stream, const char *tag, int *descriptor)
+{
+    int ends[2];
+    if (!(stream == STDOUT_FILENO && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0) {
+        return opal_fail(OPAL_ERR_SYSTEM, "no pipe could be made: %s", strerror(errno));
+    }
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    struct channel *channel = opal_alloc(1, sizeof *channel);
+    *channel = (struct channel){
+        .descriptor = ends[0], .sink = &sinks[stream - STDOUT_FILENO], .tag = opal_strdup(tag)};
+    open_channels++;
+    epoll_ctl(events, EPOLL_CTL_ADD, ends[0],
+              &(struct epoll_event){.events = EPOLLIN, .data.ptr = channel});
+    *descriptor = ends[1];
+    return OPAL_SUCCESS;
+}
+
+int mpirun_output_close(void)
+{
+    eventfd_write(wake_up, 1);
+    pthread_join(thread, NULL);
+    for (int i = 0; i < 2; i++) {
+        if (sinks[i].failure && sinks[i].failure != EPIPE) {
+            return opal_fail(OPAL_ERR_SYSTEM, "the job's output could not be written: %s",
+                             strerror(sinks[i].failure));
+        }
+    }
+    return OPAL_SUCCESS;
+}

@@ -1,0 +1,198 @@
+/* Settles where and how each rank runs, and turns a process into a rank. */
+#include "ompi/tools/mpirun/plan.h"
+
+#include "opal/runtime/launcher.h"
+#include "opal/util/alloc.h"
+#include "opal/util/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int mpirun_plan_place(mpirun_plan_t *plan)
+{
+    const mpirun_policy_t *policy = &plan->command.policy;
+    int error = mpirun_place(&plan->placement, &plan->command,
+                             mpirun_machine_count(plan->machine, policy, MPIRUN_LEVEL_DEFAULT),
+                             mpirun_machine_count(plan->machine, policy, policy->map_by));
+    if (!error && plan->command.stdin_rank >= plan->placement.size) {
+        return opal_fail(OPAL_ERR_BAD_VALUE, "--stdin takes a rank from 0 to %d, not %d",
+                         plan->placement.size - 1, plan->command.stdin_rank);
+    }
+    return error;
+}
+
+/* The path is made absolute, but links are kept: some programs go by the name they are run as. */
+static char *join_path(const char *folder, const char *name)
+{
+    char *here = getcwd(NULL, 0);
+    char *path = *name == '/'     ? opal_strdup(name)
+                 : *folder == '/' ? opal_format("%s/%s", folder, name)
+                                  : opal_format("%s/%s/%s", here ? here : ".", folder, name);
+    free(here);
+    return path;
+}
+
+static bool is_executable(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+char *mpirun_search(const char *folders, const char *name)
+{
+    char *copy = opal_strdup(folders ? folders : "/usr/bin:/bin"), *rest = copy, *path = NULL;
+    while (!path && rest) {
+        path = join_path(strsep(&rest, ":"), name);
+        if (!is_executable(path)) {
+            free(path);
+            path = NULL;
+        }
+    }
+    free(copy);
+    return path;
+}
+
+static const char *search_path_of(const mpirun_app_t *app)
+{
+    const char *path = getenv("PATH");
+    for (size_t i = 0; i < app->environment.count; i++) {
+        if (strncmp(app->environment.items[i], "PATH=", strlen("PATH=")) == 0) {
+            path = app->environment.items[i] + strlen("PATH=");
+        }
+    }
+    return path;
+}
+
+/* Looks along PATH, then in the rank's folder, then in mpirun's. */
+static int find_program(const mpirun_app_t *app, mpirun_words_t *programs)
+{
+    const char *name = app->arguments.items[0];
+    const char *folders[] = {app->directory ? app->directory : ".", "."};
+    char *path = strchr(name, '/') ? NULL : mpirun_search(search_path_of(app), name);
+    bool exists = false;
+    for (size_t i = 0; !path && i < OPAL_COUNT_OF(folders); i++) {
+        path = join_path(folders[i], name);
+        exists |= *name && access(path, F_OK) == 0;
+        if (!is_executable(path)) {
+            free(path);
+            path = NULL;
+        }
+    }
+    if (path) {
+        mpirun_words_add(programs, "%s", path);
+        free(path);
+        return OPAL_SUCCESS;
+    }
+    if (exists) {
+        return opal_fail(OPAL_ERR_UNSUPPORTED, "\"%s\" is not an executable file on %s", name,
+                         mpirun_host_name());
+    }
+    return opal_fail(OPAL_ERR_NOT_FOUND, "the program \"%s\" was not found on %s%s", name,
+                     mpirun_host_name(),
+                     strchr(name, '/') ? "" : ", neither in PATH nor in the working folder");
+}
+
+static int check_folder(const char *folder)
+{
+    char *inside = opal_format("%s/.", folder);
+    int error = OPAL_SUCCESS;
+    if (access(inside, X_OK) != 0) {
+        error = opal_fail(OPAL_ERR_BAD_VALUE, "the working folder \"%s\" cannot be used on %s: %s",
+                          folder, mpirun_host_name(), strerror(errno));
+    }
+    free(inside);
+    return error;
+}
+
+int mpirun_plan_settle(mpirun_plan_t *plan, const mpirun_host_t *node)
+{
+    plan->local_size = node->slots;
+    int error = mpirun_bind(plan->machine, &plan->command.policy, node->slots, &plan->bindings);
+    const mpirun_seat_t *seat = plan->placement.seats;
+    for (int i = 0; !error && i < plan->command.app_count; i++) {
+        const mpirun_app_t *app = &plan->command.apps[i];
+        bool runs_here = false;
+        for (int k = 0; k < app->count; k++) {
+            runs_here |= seat++->node == node;
+        }
+        if (!runs_here) {
+            mpirun_words_add(&plan->programs, "%s", "");
+        } else if (!app->directory || !(error = check_folder(app->directory))) {
+            error = find_program(app, &plan->programs);
+        }
+    }
+    return error;
+}
+
+void mpirun_set_variables(char *const *settings)
+{
+    for (; settings && *settings; settings++) {
+        char *copy = opal_strdup(*settings), *value = copy;
+        const char *name = strsep(&value, "=");
+        if (value) {
+            setenv(name, value, 1);
+        }
+        free(copy);
+    }
+}
+
+static void set_number(const char *name, int value)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    setenv(name, text, 1);
+}
+
+void mpirun_plan_become(const mpirun_plan_t *plan, int rank)
+{
+    const mpirun_seat_t *seat = &plan->placement.seats[rank];
+    const mpirun_app_t *app = &plan->command.apps[seat->app];
+    mpirun_binding_apply(plan->machine, &plan->bindings[seat->local_rank]);
+    mpirun_set_variables(app->environment.items);
+    set_number("OMPI_COMM_WORLD_RANK", rank);
+    set_number("OMPI_COMM_WORLD_SIZE", plan->placement.size);
+    set_number("OMPI_COMM_WORLD_LOCAL_RANK", seat->local_rank);
+    set_number("OMPI_COMM_WORLD_NODE_RANK", seat->local_rank);
+    set_number("OMPI_COMM_WORLD_LOCAL_SIZE", plan->local_size);
+    set_number("OMPI_UNIVERSE_SIZE", plan->placement.universe_size);
+    set_number(OPAL_APP_NUMBER_VARIABLE, seat->app);
+
+    if (app->directory && chdir(app->directory) == 0) {
+        char *here = getcwd(NULL, 0);
+        setenv("PWD", here ? here : app->directory, 1);
+        free(here);
+    }
+    execvp(plan->programs.items[seat->app], app->arguments.items);
+    int cause = errno;
+    if (seat->local_rank == 0 || seat[-1].app != seat->app) {
+        opal_log("\"%s\" could not be run on %s: %s", app->arguments.items[0], mpirun_host_name(),
+                 cause == ENOENT ? "its interpreter or loader is missing" : strerror(cause));
+    } else {
+        /* Our exit ends the job, so let that one speak first. */
+        sleep(1);
+    }
+    _exit(MPIRUN_EXIT_CANNOT_RUN);
+}
+
+void mpirun_plan_free(mpirun_plan_t *plan)
+{
+    mpirun_command_free(&plan->command);
+    mpirun_placement_free(&plan->placement);
+    mpirun_bindings_free(plan->bindings, plan->local_size);
+    mpirun_words_free(&plan->programs);
+}
+
+int mpirun_refuse(int error)
+{
+    opal_log("%s", opal_error_text(error));
+    switch (opal_error_kind(error)) {
+    case OPAL_ERR_NOT_FOUND:
+        return MPIRUN_EXIT_NOT_FOUND;
+    case OPAL_ERR_UNSUPPORTED:
+        return MPIRUN_EXIT_CANNOT_RUN;
+    default:
+        return 1;
+    }
+}

@@ -1,0 +1,41 @@
+/* Everything that is decided before a job starts, and how a process becomes one of its ranks. */
+#pragma once
+
+#include "ompi/tools/mpirun/binding.h"
+#include "ompi/tools/mpirun/placement.h"
+
+/* The shell's exit codes. */
+enum { MPIRUN_EXIT_TIMEOUT = 124, MPIRUN_EXIT_CANNOT_RUN = 126, MPIRUN_EXIT_NOT_FOUND = 127 };
+enum { MPIRUN_EXIT_SIGNALED = 128 };
+
+typedef struct mpirun_plan {
+    mpirun_command_t command;
+    mpirun_placement_t placement;
+    const mpirun_machine_t *machine;
+    mpirun_binding_t *bindings; /* by local rank */
+    int local_size;
+    mpirun_words_t programs; /* each program's file, or "" if it has no rank here */
+} mpirun_plan_t;
+
+/* Fills in the placement, from the command and the machine. */
+int mpirun_plan_place(mpirun_plan_t *plan);
+
+/* Fills in the rest for one node, which is this one: binds its ranks, and checks their folders and
+ * programs. A missing program is OPAL_ERR_NOT_FOUND, one that cannot be run OPAL_ERR_UNSUPPORTED.
+ */
+int mpirun_plan_settle(mpirun_plan_t *plan, const mpirun_host_t *node);
+
+/* Takes on the rank's environment, folder and binding, and runs its program. */
+_Noreturn void mpirun_plan_become(const mpirun_plan_t *plan, int rank);
+
+void mpirun_plan_free(mpirun_plan_t *plan);
+
+/* Prints an error of the functions above, and returns the exit code for it. */
+int mpirun_refuse(int error);
+
+/* The absolute path of an executable file in one of a colon-separated list of folders, for the
+ * caller to free; or NULL. */
+char *mpirun_search(const char *folders, const char *name);
+
+/* Sets each NAME=VALUE of an array that ends with NULL, or is NULL. */
+void mpirun_set_variables(char *const *settings);

@@ -1,0 +1,23 @@
+/* The ways to run a placed job. Each returns mpirun's exit code. */
+#pragma once
+
+#include "ompi/tools/mpirun/plan.h"
+
+#include <signal.h>
+
+/* Runs it on this node, under mpirun's own PMIx server. */
+int mpirun_run_here(mpirun_plan_t *plan);
+
+/* Hands it to srun or prterun. `words` is the command line that the plan came from. */
+int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words);
+
+/* That launcher starts each rank as `mpirun MPIRUN_RANK_FLAG`, which calls this. It takes on the
+ * first mpirun's environment, binds itself, and returns only if it fails. */
+#define MPIRUN_RANK_FLAG "--become-rank"
+int mpirun_run_as_rank(void);
+
+/* The variables that carry the plan to those ranks. */
+void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables);
+
+/* Blocks the signals that mpirun handles, and gives their set. */
+void mpirun_block_signals(sigset_t *handled);

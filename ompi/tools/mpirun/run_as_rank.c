@@ -1,0 +1,218 @@
+/* Carries a plan through a remote launcher, and turns what that starts into a rank.
+ *
+ * Launchers differ in how they quote, which variables they pass or change, and how they bind. So
+ * they are asked only to start mpirun on the right nodes, and the rest travels in hexadecimal.
+ */
+#include "ompi/tools/mpirun/run.h"
+
+#include "opal/runtime/packet.h"
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define PLAN_VARIABLE "OPALINE_PLAN_"
+
+enum { BYTES_PER_VARIABLE = 16 << 10 };
+
+/* These describe a node, a login or a launcher, so each rank keeps its own. */
+static bool stays_on_its_node(const char *setting)
+{
+    static const char *const prefixes[] = {
+        "HOSTNAME=", "HOST=", "DISPLAY=", "XAUTHORITY=", "TMPDIR=",
+        "SSH_",      "XDG_",  "DBUS_",    "KRB5CCNAME=", "PMIX_",
+        "PMI_",      "PRTE_", "SLURM_",   "SLURMD_",     PLAN_VARIABLE,
+    };
+    for (size_t i = 0; i < OPAL_COUNT_OF(prefixes); i++) {
+        if (strncmp(setting, prefixes[i], strlen(prefixes[i])) == 0) {
+            return true;
+        }
+    }
+    /* Slurm says which GPUs each node has granted. */
+    return mpirun_is_in_slurm() && strstr(setting, "_VISIBLE_DEVICES=");
+}
+
+static void add_list(opal_packet_t *packet, char *const *items, bool (*is_left_out)(const char *))
+{
+    opal_packet_t list = {0};
+    for (; *items; items++) {
+        if (!is_left_out || !is_left_out(*items)) {
+            opal_packet_add_text(&list, *items);
+        }
+    }
+    opal_packet_add(packet, list.bytes, list.length);
+    free(list.bytes);
+}
+
+/* A run of consecutive ranks of one program, each `node_step` nodes after the one before. Blocks
+ * and cycles both take one run a node or a round. */
+struct run {
+    int count, app, node, node_step;
+};
+
+static void add_seats(opal_packet_t *packet, const mpirun_placement_t *placement)
+{
+    struct run *runs = NULL, *last = NULL;
+    size_t count = 0, capacity = 0;
+    for (const mpirun_seat_t *seat = placement->seats; seat < placement->seats + placement->size;
+         seat++) {
+        int node = seat->node->position;
+        if (last && last->count == 1 && last->app == seat->app) {
+            last->node_step = node - last->node;
+        }
+        if (!last || last->app != seat->app || node != last->node + last->count * last->node_step) {
+            runs = opal_grow(runs, count, &capacity, sizeof *runs);
+            last = &runs[count++];
+            *last = (struct run){.app = seat->app, .node = node};
+        }
+        last->count++;
+    }
+    opal_packet_add(packet, &placement->universe_size, sizeof placement->universe_size);
+    for (size_t i = 0; i < count; i++) {
+        opal_packet_add(packet, &runs[i], sizeof *runs);
+    }
+    free(runs);
+}
+
+void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables)
+{
+    opal_packet_t packet = {0};
+    char *folder = get_current_dir_name();
+    opal_packet_add_text(&packet, OPALINE_VERSION);
+    opal_packet_add_text(&packet, folder ? folder : "/");
+    free(folder);
+    add_list(&packet, words, NULL);
+    add_list(&packet, environ, stays_on_its_node);
+    add_seats(&packet, &plan->placement);
+
+    char *text = opal_alloc(2 * BYTES_PER_VARIABLE + 1, 1);
+    for (size_t start = 0; start < packet.length; start += BYTES_PER_VARIABLE) {
+        for (size_t i = 0; i < opal_min_size(BYTES_PER_VARIABLE, packet.length - start); i++) {
+            sprintf(text + 2 * i, "%02x", (unsigned char) packet.bytes[start + i]);
+        }
+        mpirun_words_add(variables, PLAN_VARIABLE "%zu=%s", start / BYTES_PER_VARIABLE, text);
+    }
+    free(text);
+    free(packet.bytes);
+}
+
+static opal_packet_t take_packet(void)
+{
+    opal_packet_t packet = {0};
+    for (int part = 0;; part++) {
+        char name[32];
+        snprintf(name, sizeof name, PLAN_VARIABLE "%d", part);
+        const char *text = getenv(name);
+        if (!text) {
+            return packet;
+        }
+        packet.bytes = opal_resize(packet.bytes, packet.length + strlen(text) / 2 + 1, 1);
+        for (; text[0] && text[1]; text += 2) {
+            packet.bytes[packet.length++] = (char) strtol((char[]){text[0], text[1], 0}, NULL, 16);
+        }
+        unsetenv(name);
+    }
+}
+
+static bool take_list(opal_fields_t *rest, mpirun_words_t *words)
+{
+    opal_fields_t list;
+    if (!opal_fields_take(rest, &list)) {
+        return false;
+    }
+    for (const char *item; (item = opal_fields_take_text(&list));) {
+        mpirun_words_add(words, "%s", item);
+    }
+    return true;
+}
+
+/* Nodes need no names here, so each is called by its number. */
+static void take_seats(opal_fields_t *rest, mpirun_plan_t *plan)
+{
+    mpirun_placement_t *placement = &plan->placement;
+    opal_fields_take_exactly(rest, &placement->universe_size, sizeof placement->universe_size);
+    for (int i = 0; i < plan->command.app_count; i++) {
+        plan->command.apps[i].count = 0;
+    }
+    for (struct run run; opal_fields_take_exactly(rest, &run, sizeof run);) {
+        plan->command.apps[run.app].count += run.count;
+        placement->seats = opal_resize(placement->seats, (size_t) (placement->size + run.count),
+                                       sizeof *placement->seats);
+        for (int i = 0; i < run.count; i++) {
+            char name[16];
+            snprintf(name, sizeof name, "#%d", run.node + i * run.node_step);
+            mpirun_host_t *node = mpirun_hosts_get(&placement->nodes, name);
+            placement->seats[placement->size++] =
+                (mpirun_seat_t){.app = run.app, .local_rank = node->slots++, .node = node};
+        }
+    }
+}
+
+/* Whatever else the launcher has set goes, such as PRRTE's own LD_LIBRARY_PATH. */
+static void replace_environment(char *const *carried, char *const *from_flags)
+{
+    mpirun_words_t kept = {0};
+    for (char **setting = environ; *setting; setting++) {
+        if (stays_on_its_node(*setting)) {
+            mpirun_words_add(&kept, "%s", *setting);
+        }
+    }
+    clearenv();
+    mpirun_set_variables(carried);
+    mpirun_set_variables(kept.items);
+    mpirun_set_variables(from_flags);
+    mpirun_words_free(&kept);
+}
+
+static int unpack_plan(mpirun_plan_t *plan)
+{
+    opal_packet_t packet = take_packet();
+    opal_fields_t rest = opal_packet_fields(&packet);
+    mpirun_words_t words = {0}, environment = {0};
+    const char *version = opal_fields_take_text(&rest), *folder = opal_fields_take_text(&rest);
+    int error = OPAL_SUCCESS;
+    if (!version || strcmp(version, OPALINE_VERSION) != 0 || !folder || !take_list(&rest, &words) ||
+        !take_list(&rest, &environment) || !words.items) {
+        error = opal_fail(OPAL_ERR_BAD_VALUE,
+                          "%s has Opaline %s, and was not started by an mpirun of that release",
+                          mpirun_host_name(), OPALINE_VERSION);
+    } else if (!(error = mpirun_command_parse(&plan->command, words.items))) {
+        take_seats(&rest, plan);
+        replace_environment(environment.items, plan->command.environment.items);
+        /* A node without this folder starts in the launcher's choice, usually the home folder. */
+        if (chdir(folder) != 0) {
+            unsetenv("PWD");
+        }
+    }
+    mpirun_words_free(&words);
+    mpirun_words_free(&environment);
+    free(packet.bytes);
+    return error;
+}
+
+int mpirun_run_as_rank(void)
+{
+    static mpirun_machine_t machine;
+    static mpirun_plan_t plan = {.machine = &machine};
+    int error = unpack_plan(&plan);
+    const char *rank_text = getenv("PMIX_RANK");
+    int rank = mpirun_number(rank_text ? rank_text : "", plan.placement.size - 1);
+    if (!error && rank < 0) {
+        error = opal_fail(OPAL_ERR_BAD_VALUE, "the launcher gave this process no PMIx rank");
+    }
+    if (error) {
+        return mpirun_refuse(error);
+    }
+    const mpirun_seat_t *seat = &plan.placement.seats[rank];
+    if ((error = mpirun_machine_open(&machine, &plan.command.policy)) ||
+        (error = mpirun_plan_settle(&plan, seat->node))) {
+        /* All of a node's ranks find the same fault, and the first one's exit ends the job. */
+        opal_sleep(seat->local_rank > 0 ? OPAL_SECOND : 0);
+        return mpirun_refuse(error);
+    }
+    if (plan.command.report_bindings) {
+        mpirun_binding_report(&plan.bindings[seat->local_rank], rank);
+    }
+    mpirun_plan_become(&plan, rank);
+}

@@ -1,0 +1,190 @@
+/* Hands a job that spans nodes to Slurm's srun or PRRTE's prterun, and waits for it. */
+#include "ompi/tools/mpirun/run.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Writes each rank's host on a line, to a file that goes when mpirun does. Gives its path. */
+static int write_seating(const mpirun_placement_t *placement, char **path)
+{
+    int descriptor = memfd_create("opaline-hosts", MFD_CLOEXEC);
+    bool written = descriptor >= 0;
+    for (int rank = 0; written && rank < placement->size; rank++) {
+        written = dprintf(descriptor, "%s\n", placement->seats[rank].node->name) > 0;
+    }
+    if (!written) {
+        return opal_fail(OPAL_ERR_SYSTEM, "the host list cannot be written: %s", strerror(errno));
+    }
+    *path = opal_format("/proc/%d/fd/%d", getpid(), descriptor);
+    return OPAL_SUCCESS;
+}
+
+static int build_srun(const mpirun_plan_t *plan, const char *seating, mpirun_words_t *words)
+{
+    char *srun = mpirun_search(getenv("PATH"), "srun");
+    if (!srun) {
+        return opal_fail(OPAL_ERR_NOT_FOUND, "this is a Slurm allocation, but srun is not in PATH");
+    }
+    mpirun_words_add(words, "%s", srun);
+    free(srun);
+    /* The allocation's own counts would contradict our placement. */
+    static const char *const counts[] = {"SLURM_NNODES",          "SLURM_JOB_NUM_NODES",
+                                         "SLURM_NTASKS_PER_NODE", "SLURM_CPUS_PER_TASK",
+                                         "SLURM_TRES_PER_TASK",   "SLURM_DISTRIBUTION"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(counts); i++) {
+        unsetenv(counts[i]);
+    }
+    setenv("SLURM_HOSTFILE", seating, 1);
+    mpirun_words_add_all(words, (char *[]){"--mpi=pmix", "--distribution=arbitrary", "--overcommit",
+                                           "--whole", "--cpu-bind=none", "--kill-on-bad-exit=1",
+                                           "--export=ALL", NULL});
+    mpirun_words_add(words, "--ntasks=%d", plan->placement.size);
+    if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
+        mpirun_words_add(words, "--input=none");
+    } else {
+        mpirun_words_add(words, "--input=%d", plan->command.stdin_rank);
+    }
+    if (plan->command.tag_output) {
+        mpirun_words_add(words, "--label");
+    }
+    return OPAL_SUCCESS;
+}
+
+/* Open MPI's scripts set the remote shell with --mca, under its old name or its new one. */
+static void translate_parameters(void)
+{
+    static const char *const names[][2] = {
+        {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"},
+        {"OMPI_MCA_plm_ssh_agent", "PRTE_MCA_plm_ssh_agent"},
+        {"OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"},
+        {"OMPI_MCA_plm_ssh_args", "PRTE_MCA_plm_ssh_args"},
+        {"OMPI_MCA_plm_rsh_no_tree_spawn", "PRTE_MCA_plm_ssh_no_tree_spawn"},
+        {"OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"},
+        {"OMPI_MCA_oob_tcp_if_exclude", "PRTE_MCA_prte_if_exclude"},
+    };
+    for (size_t i = 0; i < OPAL_COUNT_OF(names); i++) {
+        const char *value = getenv(names[i][0]);
+        if (value) {
+            setenv(names[i][1], value, 0);
+        }
+    }
+}
+
+/* One that 3rd-party/install-prrte has put into this install comes before one in PATH. */
+static char *find_prterun(const char *self)
+{
+    char *folder =
+        opal_format("%.*s/../libexec/prrte/bin", (int) (strrchr(self, '/') - self), self);
+    char *path = mpirun_search(folder, "prterun");
+    free(folder);
+    return path ? path : mpirun_search(getenv("PATH"), "prterun");
+}
+
+static int build_prterun(const mpirun_plan_t *plan, const char *self, const char *seating,
+                         const mpirun_words_t *variables, mpirun_words_t *words)
+{
+    char *prterun = find_prterun(self);
+    if (!prterun) {
+        return opal_fail(OPAL_ERR_NOT_FOUND,
+                         "a job on other hosts needs PRRTE's prterun or a Slurm allocation, and "
+                         "neither was found.\nInstall your system's prrte package, or run "
+                         "3rd-party/install-prrte from Opaline's source");
+    }
+    mpirun_words_add(words, "%s", prterun);
+    free(prterun);
+    translate_parameters();
+    mpirun_words_add_all(words, (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating,
+                                           "--map-by", "seq:oversubscribe", "--bind-to", "none",
+                                           "--stdin", NULL});
+    if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
+        mpirun_words_add(words, "none");
+    } else {
+        mpirun_words_add(words, "%d", plan->command.stdin_rank);
+    }
+    if (plan->command.tag_output) {
+        mpirun_words_add_all(words, (char *[]){"--output", "tag", NULL});
+    }
+    for (size_t i = 0; i < variables->count; i++) {
+        mpirun_words_add(words, "-x");
+        mpirun_words_add(words, "%.*s", (int) strcspn(variables->items[i], "="),
+                         variables->items[i]);
+    }
+    mpirun_words_add(words, "-n");
+    mpirun_words_add(words, "%d", plan->placement.size);
+    return OPAL_SUCCESS;
+}
+
+/* The launcher stays in our process group, so signals from the terminal reach it by themselves. */
+static int wait_for(pid_t launcher, const sigset_t *handled, int timeout)
+{
+    uint64_t deadline = timeout ? opal_now() + (uint64_t) timeout * OPAL_SECOND : UINT64_MAX;
+    int status, own_code = 0;
+    while (waitpid(launcher, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        int signal = sigtimedwait(handled, &info, &(struct timespec){.tv_nsec = OPAL_SECOND / 4});
+        if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT) {
+            own_code = MPIRUN_EXIT_SIGNALED + signal;
+            kill(launcher, SIGTERM);
+        } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+            kill(launcher, signal);
+        } else if (signal == SIGTSTP) {
+            raise(SIGSTOP);
+        } else if (!own_code && opal_now() >= deadline) {
+            opal_log("the job is being ended after its --timeout of %d s", timeout);
+            own_code = MPIRUN_EXIT_TIMEOUT;
+            kill(launcher, SIGTERM);
+        }
+    }
+    if (own_code) {
+        return own_code;
+    }
+    return WIFSIGNALED(status) ? MPIRUN_EXIT_SIGNALED + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static int run_launcher(char *const *words, int timeout)
+{
+    sigset_t handled;
+    mpirun_block_signals(&handled);
+    pid_t launcher = fork();
+    if (launcher == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        sigprocmask(SIG_UNBLOCK, &handled, NULL);
+        execv(words[0], words);
+    }
+    if (launcher <= 0) {
+        opal_log("%s could not be run: %s", words[0], strerror(errno));
+        _exit(MPIRUN_EXIT_CANNOT_RUN);
+    }
+    return wait_for(launcher, &handled, timeout);
+}
+
+int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words)
+{
+    mpirun_words_t variables = {0}, launcher = {0};
+    mpirun_pack_plan(plan, words, &variables);
+    mpirun_set_variables(variables.items);
+
+    char *seating = NULL, *self = realpath("/proc/self/exe", NULL);
+    int error = self ? write_seating(&plan->placement, &seating)
+                     : opal_fail(OPAL_ERR_SYSTEM, "/proc is not mounted");
+    if (self && !error) {
+        error = mpirun_is_in_slurm() ? build_srun(plan, seating, &launcher)
+                                     : build_prterun(plan, self, seating, &variables, &launcher);
+    }
+    mpirun_words_add_all(&launcher, (char *[]){self, MPIRUN_RANK_FLAG, NULL});
+    int exit_code =
+        error ? mpirun_refuse(error) : run_launcher(launcher.items, plan->command.timeout);
+    mpirun_words_free(&variables);
+    mpirun_words_free(&launcher);
+    free(seating);
+    free(self);
+    return exit_code;
+}

@@ -1,0 +1,48 @@
+/* Builds lists of strings and reads numbers. */
+#include "ompi/tools/mpirun/words.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void mpirun_words_add(mpirun_words_t *words, const char *format, ...)
+{
+    words->items = opal_grow(words->items, words->count + 1, &words->capacity, sizeof(char *));
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&words->items[words->count], format, arguments) < 0) {
+        opal_fatal("out of memory");
+    }
+    va_end(arguments);
+    words->items[++words->count] = NULL;
+}
+
+void mpirun_words_add_all(mpirun_words_t *words, char *const *items)
+{
+    for (; items && *items; items++) {
+        mpirun_words_add(words, "%s", *items);
+    }
+}
+
+void mpirun_words_free(mpirun_words_t *words)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        free(words->items[i]);
+    }
+    free(words->items);
+    *words = (mpirun_words_t){0};
+}
+
+int mpirun_number(const char *text, int most)
+{
+    int64_t value = *text ? 0 : -1;
+    for (; *text; text++) {
+        value = value * 10 + (*text - '0');
+        if (*text < '0' || *text > '9' || value > most) {
+            return -1;
+        }
+    }
+    return (int) value;
+}
