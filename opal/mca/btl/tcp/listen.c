@@ -1,0 +1,217 @@
+/* Accepts connections on a libevent thread, and lets in those that show the secret. */
+#include "opal/mca/btl/tcp/handshake.h"
+
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+#include "opal/util/lock.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Strangers can hold no more than this many descriptors, and none for long once others come. */
+enum { CALLER_LIMIT = 128, PATIENCE_WHEN_FULL = OPAL_SECOND, PATIENCE_SECONDS = 60 };
+
+struct caller {
+    opal_link_t link;
+    int socket;
+    struct event *event;
+    uint64_t since;
+    size_t received;
+    tcp_hello_t hello;
+};
+
+/* The thread's own. */
+static struct {
+    struct event_base *base;
+    const tcp_card_t *card;
+    opal_list_t callers;
+    int caller_count;
+} door;
+
+/* Between the thread and the library. */
+static int new_listeners[2] = {-1, -1};
+static pthread_mutex_t accepted_mutex = PTHREAD_MUTEX_INITIALIZER;
+static opal_list_t accepted;
+static atomic_int accepted_count;
+
+static void stop_hearing(struct caller *caller)
+{
+    event_free(caller->event);
+    opal_list_remove(&door.callers, &caller->link);
+    door.caller_count--;
+}
+
+static void turn_away(struct caller *caller)
+{
+    stop_hearing(caller);
+    close(caller->socket);
+    free(caller);
+}
+
+static void let_in(struct caller *caller)
+{
+    stop_hearing(caller);
+    pthread_mutex_lock(&accepted_mutex);
+    opal_list_append(&accepted, &caller->link);
+    accepted_count++;
+    pthread_mutex_unlock(&accepted_mutex);
+}
+
+/* Takes the same time whichever bits are wrong. */
+static bool shows_secret(const tcp_hello_t *hello)
+{
+    return ((hello->magic ^ TCP_MAGIC) | (hello->secret[0] ^ door.card->secret[0]) |
+            (hello->secret[1] ^ door.card->secret[1])) == 0;
+}
+
+static void hear_caller(evutil_socket_t socket, short what, void *argument)
+{
+    struct caller *caller = argument;
+    ssize_t got = what & EV_READ ? recv(socket, (char *) &caller->hello + caller->received,
+                                        sizeof caller->hello - caller->received, 0)
+                                 : 0;
+    if (got < 0 && errno == EAGAIN) {
+        return;
+    }
+    if (got > 0 && (caller->received += (size_t) got) < sizeof caller->hello) {
+        return;
+    }
+    if (got > 0 && shows_secret(&caller->hello)) {
+        let_in(caller);
+    } else {
+        turn_away(caller);
+    }
+}
+
+static bool make_room(void)
+{
+    struct caller *oldest = OPAL_LIST_ITEM(door.callers.first, struct caller, link);
+    if (door.caller_count == CALLER_LIMIT && opal_now() - oldest->since > PATIENCE_WHEN_FULL) {
+        turn_away(oldest);
+    }
+    return door.caller_count < CALLER_LIMIT;
+}
+
+static void accept_caller(evutil_socket_t listener, short what OPAL_UNUSED,
+                          void *unused OPAL_UNUSED)
+{
+    int socket = make_room() ? accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+    if (socket < 0) {
+        opal_sleep(OPAL_MILLISECOND); /* the caller waits in the backlog */
+        return;
+    }
+    struct caller *caller = opal_alloc(1, sizeof *caller);
+    caller->socket = socket;
+    caller->since = opal_now();
+    caller->event = event_new(door.base, socket, EV_READ | EV_PERSIST, hear_caller, caller);
+    opal_list_append(&door.callers, &caller->link);
+    door.caller_count++;
+
+    tcp_greeting_t greeting = {.magic = TCP_MAGIC, .identity = door.card->identity};
+    if (send(socket, &greeting, sizeof greeting, MSG_NOSIGNAL) != sizeof greeting ||
+        event_add(caller->event, &(struct timeval){.tv_sec = PATIENCE_SECONDS}) != 0) {
+        turn_away(caller);
+    }
+}
+
+static void watch(int descriptor, event_callback_fn callback)
+{
+    event_add(event_new(door.base, descriptor, EV_READ | EV_PERSIST, callback, NULL), NULL);
+}
+
+/* Listeners arrive by a pipe, so that only this thread ever touches its event base. */
+static void add_listener(evutil_socket_t pipe, short what OPAL_UNUSED, void *unused OPAL_UNUSED)
+{
+    int listener;
+    if (read(pipe, &listener, sizeof listener) == sizeof listener) {
+        watch(listener, accept_caller);
+    }
+}
+
+static void *run(void *unused OPAL_UNUSED)
+{
+    watch(new_listeners[0], add_listener);
+    event_base_dispatch(door.base);
+    return NULL;
+}
+
+static int start_thread(const tcp_card_t *card)
+{
+    door.card = card;
+    door.base = event_base_new();
+    if (!door.base || pipe2(new_listeners, O_CLOEXEC) != 0) {
+        return opal_fail(OPAL_ERR_SYSTEM, "no event loop could be made (%s)", strerror(errno));
+    }
+    pthread_t thread;
+    int error = opal_thread_start(&thread, "opal-tcp", run, NULL);
+    if (!error) {
+        pthread_detach(thread);
+    }
+    return error;
+}
+
+/* Sets the address's port to the one that was given. Returns -1 with errno set. */
+static int open_listener(tcp_address_t *address)
+{
+    tcp_socket_address_t name;
+    socklen_t length = tcp_address_to_socket(address, &name);
+    int listener = socket(name.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener < 0) {
+        return -1;
+    }
+    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(listener, &name.any, length) != 0 || listen(listener, SOMAXCONN) != 0 ||
+        getsockname(listener, &name.any, &length) != 0) {
+        int failure = errno;
+        close(listener);
+        errno = failure;
+        return -1;
+    }
+    address->port = ntohs(tcp_address_is_v4(address) ? name.v4.sin_port : name.v6.sin6_port);
+    return listener;
+}
+
+int tcp_listen(tcp_card_t *card, const tcp_address_t *address, tcp_ports_t ports)
+{
+    int error = new_listeners[1] >= 0 ? OPAL_SUCCESS : start_thread(card);
+    if (error) {
+        return error;
+    }
+    tcp_address_t bound = *address;
+    int port = ports.first, listener;
+    do {
+        bound.port = (uint16_t) port;
+        listener = open_listener(&bound);
+    } while (listener < 0 && errno == EADDRINUSE && port > 0 && port < UINT16_MAX &&
+             ++port < ports.first + ports.count);
+
+    if (listener < 0 || write(new_listeners[1], &listener, sizeof listener) != sizeof listener) {
+        int failure = errno;
+        char text[TCP_ADDRESS_TEXT];
+        tcp_address_format(&bound, text);
+        return opal_fail(OPAL_ERR_SYSTEM, "it cannot listen on %s%s (%s)", text,
+                         ports.first ? ", nor on an earlier port of its range" : "",
+                         strerror(failure));
+    }
+    card->addresses.items[card->addresses.count++] = bound;
+    return OPAL_SUCCESS;
+}
+
+int tcp_take_accepted(opal_name_t *name)
+{
+    if (atomic_load_explicit(&accepted_count, memory_order_relaxed) == 0) {
+        return -1;
+    }
+    pthread_mutex_lock(&accepted_mutex);
+    struct caller *caller = OPAL_LIST_ITEM(opal_list_pop(&accepted), struct caller, link);
+    accepted_count--;
+    pthread_mutex_unlock(&accepted_mutex);
+
+    int socket = caller->socket;
+    *name = caller->hello.name;
+    free(caller);
+    return socket;
+}
