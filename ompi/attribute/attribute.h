@@ -21,3 +21,16 @@ int ompi_attributes_copy(void *owner, ompi_attributes_t *attributes, ompi_attrib
 
 /* Deletes all, the latest first, when the user frees the owner. Stops at an error. */
 int ompi_attributes_clear(void *owner, ompi_attributes_t *attributes);
+
+/* The callbacks of a key, any of which may be one of the predefined values. All handles are
+ * pointers, so those of datatypes and windows are cast to the types for communicators. */
+typedef struct ompi_keyval_callbacks {
+    MPI_Comm_copy_attr_function *copy;
+    MPI_Comm_delete_attr_function *erase;
+    void *extra_state;
+} ompi_keyval_callbacks_t;
+
+int ompi_keyval_create(ompi_object_kind_t kind, ompi_keyval_callbacks_t callbacks, int *keyval);
+
+/* The key lasts, and may still be used, until its last attribute is deleted. */
+int ompi_keyval_free(ompi_object_kind_t kind, int *keyval);

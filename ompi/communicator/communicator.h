@@ -28,6 +28,9 @@ struct ompi_comm {
     ompi_session_t *session; /* NULL in the world model */
     ompi_info_t *hints;      /* NULL while all have their defaults */
     uint64_t offspring;      /* how many collective constructors have run on it */
+    opal_hash_t repeats;     /* how often MPI_Comm_create_group has had each group and tag */
+    opal_link_t link;        /* among those that the pml knows */
+    bool closed;             /* the pml and coll have forgotten it */
     ompi_attributes_t attributes;
     char name[MPI_MAX_OBJECT_NAME];
 };
@@ -39,6 +42,13 @@ struct ompi_comm {
 int ompi_comm_new(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
                   const ompi_comm_t *parent, ompi_comm_t **comm);
 
+/* The same without the wait: `ready` is held until the communicator may be used. */
+ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
+                             const ompi_comm_t *parent, opal_work_t *ready);
+
+/* Makes the pml and coll forget the communicators that were never freed. For the instance. */
+void ompi_comm_close_all(void);
+
 /* A fresh context. All members get the same, if they all call this at the same point in their
  * sequence of collective calls on `comm`. */
 uint64_t ompi_comm_next_context(ompi_comm_t *comm);
@@ -46,8 +56,27 @@ uint64_t ompi_comm_next_context(ompi_comm_t *comm);
 /* As MPI_Comm_dup_with_info; with NULL for `info`, as MPI_Comm_dup. */
 int ompi_comm_dup(ompi_comm_t *comm, const ompi_info_t *info, ompi_comm_t **copy);
 
-/* As MPI_Comm_split. */
+/* The MPI calls of these names. */
+int ompi_comm_idup(ompi_comm_t *comm, const ompi_info_t *info, ompi_comm_t **copy,
+                   ompi_request_t **request);
 int ompi_comm_split(ompi_comm_t *comm, int color, int key, ompi_comm_t **part);
+int ompi_comm_split_type(ompi_comm_t *comm, int type, int key, ompi_info_t *info,
+                         ompi_comm_t **part);
+int ompi_comm_create(ompi_comm_t *comm, ompi_group_t *group, ompi_comm_t **part);
+int ompi_comm_create_group(ompi_comm_t *comm, ompi_group_t *group, int tag, ompi_comm_t **part);
+int ompi_comm_create_from_group(ompi_group_t *group, const char *tag, const ompi_info_t *info,
+                                ompi_errhandler_t *errhandler, ompi_comm_t **comm);
+int ompi_intercomm_create(ompi_comm_t *local, int local_leader, ompi_comm_t *peer_comm,
+                          int remote_leader, int tag, ompi_comm_t **intercomm);
+int ompi_intercomm_create_from_groups(ompi_group_t *group, int local_leader,
+                                      const ompi_group_t *remote, int remote_leader,
+                                      const char *tag, const ompi_info_t *info,
+                                      ompi_errhandler_t *errhandler, ompi_comm_t **intercomm);
+int ompi_intercomm_merge(ompi_comm_t *intercomm, int high, ompi_comm_t **merged);
+int ompi_comm_compare(const ompi_comm_t *left, const ompi_comm_t *right, int *result);
+int ompi_comm_set_info(ompi_comm_t *comm, const ompi_info_t *info);
+int ompi_comm_get_info(const ompi_comm_t *comm, ompi_info_t **info);
+int ompi_comm_get_attr(ompi_comm_t *comm, int keyval, void *value, int *found);
 
 /* As MPI_Comm_free: deletes the attributes, releases the communicator and sets `*comm` to NULL. */
 int ompi_comm_free(ompi_comm_t **comm);

@@ -35,3 +35,27 @@ int ompi_raise(ompi_scope_t *scope, int code) OPAL_COLD;
  * that this call returns is raised on `scope`, which is referenced until then. NULL is ignored.
  * Returns `code`, and does nothing if that is zero. */
 int ompi_error_on(ompi_scope_t *scope, int code) OPAL_COLD;
+
+/* The same for a call that makes a scope, and is given the handler to use if it cannot. */
+int ompi_error_by(ompi_errhandler_t *errhandler, ompi_object_kind_t kind, int code);
+
+/* The handler that MPI_COMM_WORLD and MPI_COMM_SELF start with, and that applies without them. */
+ompi_errhandler_t *ompi_errhandler_initial(void);
+
+/* MPI_ERR_ERRHANDLER unless the handler may be set on this kind of scope. */
+int ompi_errhandler_check(const ompi_errhandler_t *errhandler, ompi_object_kind_t kind);
+
+/* The user's function; the member is chosen by the kind of scope. */
+typedef union ompi_errhandler_function {
+    MPI_Comm_errhandler_function *comm;
+    MPI_Win_errhandler_function *win;
+    MPI_File_errhandler_function *file;
+    MPI_Session_errhandler_function *session;
+} ompi_errhandler_function_t;
+
+/* The MPI calls of these names. `scope` is a communicator, window, file or session. */
+int ompi_errhandler_create(ompi_object_kind_t kind, ompi_errhandler_function_t function,
+                           ompi_errhandler_t **errhandler);
+int ompi_errhandler_set(void *scope, ompi_errhandler_t *errhandler);
+int ompi_errhandler_get(const void *scope, ompi_errhandler_t **errhandler);
+int ompi_errhandler_call(void *scope, int code);

@@ -36,3 +36,23 @@ void ompi_info_update(ompi_info_t *hints, const ompi_info_t *given);
  * that assertion rules out device memory. */
 bool ompi_info_put_memory_kinds(ompi_info_t *hints, const ompi_info_t *given,
                                 const ompi_session_t *session);
+
+/* Puts mpi_memory_alloc_kinds for the world model, or for a session that was started with `given`:
+ * the kinds that were asked for and are supported, then the rest of those supported. */
+void ompi_info_put_supported_kinds(ompi_info_t *hints, const ompi_info_t *given);
+
+/* The MPI calls of these names. */
+int ompi_info_set(ompi_info_t *info, const char *key, const char *value);
+int ompi_info_delete(ompi_info_t *info, const char *key);
+int ompi_info_get_string(const ompi_info_t *info, const char *key, int *size, char *value,
+                         int *found);
+int ompi_info_get_value(const ompi_info_t *info, const char *key, int most, char *value,
+                        int *found);
+int ompi_info_get_valuelen(const ompi_info_t *info, const char *key, int *length, int *found);
+int ompi_info_get_nthkey(const ompi_info_t *info, int position, char *key);
+int ompi_info_count(const ompi_info_t *info);
+int ompi_info_free(ompi_info_t **info);
+
+/* Removes a key, or all of them. The first returns whether it was there. */
+bool ompi_info_remove(ompi_info_t *info, const char *key);
+void ompi_info_clear(ompi_info_t *info);

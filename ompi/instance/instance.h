@@ -8,7 +8,7 @@
 
 typedef struct ompi_instance {
     bool open, was_open;
-    int thread_level; /* the highest that any holder was given */
+    int thread_level; /* the highest that any holder asked for */
 } ompi_instance_t;
 
 extern ompi_instance_t ompi_instance;
@@ -25,3 +25,10 @@ void ompi_instance_at_close(void (*closer)(void));
  * part: the place to wait for buffered sends or to part from connected jobs. The registration
  * lasts until the next close. Registering twice has no further effect. */
 void ompi_instance_at_finalize(int (*flush)(ompi_session_t *session));
+
+/* Calls all of those, and returns the first error. */
+int ompi_instance_flush(ompi_session_t *session);
+
+/* Between thread levels and their names. They give NULL and -1 for one that is unknown. */
+const char *ompi_thread_level_name(int level);
+int ompi_thread_level_named(const char *name);

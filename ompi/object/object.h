@@ -92,6 +92,9 @@ static inline void ompi_release(void *any)
     }
 }
 
+/* Releases the user's reference, for a call that frees a handle. Returns MPI_SUCCESS. */
+#define OMPI_FREE_HANDLE(pointer) (ompi_release(*(pointer)), *(pointer) = NULL, MPI_SUCCESS)
+
 /* The object behind a handle, or NULL if the handle is null, stale or of another kind. */
 static inline void *ompi_object_of(const void *handle, ompi_object_kind_t kind)
 {
@@ -122,6 +125,16 @@ typedef struct ompi_scope {
     ompi_object_t object;
     ompi_errhandler_t *errhandler;
 } ompi_scope_t;
+
+/* Sets the name of a communicator, datatype or window, cut to fit and without trailing spaces. */
+int ompi_name_set(char name[MPI_MAX_OBJECT_NAME], const char *given);
+
+/* Hands a string to the user, whose buffer holds `size` bytes, and gives its length. */
+int ompi_text_export(const char *text, size_t size, char *buffer, int *length);
+
+/* The same for the calls in which `*size` is the size of the buffer, which may be zero, and
+ * becomes the size that the whole string needs. */
+int ompi_text_export_sized(const char *text, char *buffer, int *size);
 
 /* The attributes of a communicator, datatype or window. Zeroed when there are none. */
 typedef struct ompi_attributes {

@@ -9,4 +9,24 @@ typedef struct ompi_topo {
      * one in each dimension, with MPI_PROC_NULL past an edge. */
     int source_count, destination_count;
     int *sources, *destinations;
+
+    int references;
+    union {
+        struct {
+            int dimension_count;
+            int *sizes, *periods;
+        } cart;
+        struct {
+            int node_count;
+            int *index, *edges;
+        } graph;
+        struct {
+            int *source_weights, *destination_weights; /* both NULL if it is unweighted */
+        } distributed;
+    };
+    int numbers[]; /* all the arrays are in here */
 } ompi_topo_t;
+
+/* Both take NULL. The first returns its argument. */
+ompi_topo_t *ompi_topo_retain(ompi_topo_t *topo);
+void ompi_topo_release(ompi_topo_t *topo);

@@ -1,0 +1,228 @@
+/* Keys and cached attributes. */
+#include "ompi/attribute/attribute.h"
+
+#include "ompi/mpi/c/arguments.h"
+#include "opal/util/lock.h"
+
+/* The ABI keeps the numbers below this for predefined keys. */
+enum { FIRST_KEYVAL = 4096 };
+
+struct key {
+    int number;
+    int references; /* one for each attribute, and the user's until it is freed */
+    bool freed;
+    ompi_object_kind_t kind;
+    ompi_keyval_callbacks_t callbacks;
+};
+
+/* The latest is first in its list. */
+struct ompi_attribute {
+    struct ompi_attribute *next;
+    struct key *key;
+    void *value;
+    bool leaving; /* its delete callback is running */
+};
+
+static opal_hash_t keys;
+static int latest_keyval = FIRST_KEYVAL - 1;
+
+int ompi_keyval_create(ompi_object_kind_t kind, ompi_keyval_callbacks_t callbacks, int *keyval)
+{
+    do {
+        latest_keyval = latest_keyval == INT_MAX ? FIRST_KEYVAL : latest_keyval + 1;
+    } while (opal_hash_get(&keys, (uint64_t) latest_keyval));
+    struct key *key = opal_alloc(1, sizeof *key);
+    *key = (struct key){
+        .number = latest_keyval, .references = 1, .kind = kind, .callbacks = callbacks};
+    opal_hash_put(&keys, (uint64_t) key->number, key);
+    *keyval = key->number;
+    return MPI_SUCCESS;
+}
+
+static void release_key(struct key *key)
+{
+    if (--key->references == 0) {
+        free(opal_hash_remove(&keys, (uint64_t) key->number));
+    }
+}
+
+static bool is_predefined(ompi_object_kind_t kind, int keyval)
+{
+    return (kind == OMPI_OBJECT_COMM && keyval >= MPI_TAG_UB && keyval <= MPI_UNIVERSE_SIZE) ||
+           (kind == OMPI_OBJECT_WIN && keyval >= MPI_WIN_BASE && keyval <= MPI_WIN_MODEL);
+}
+
+static int find_key(ompi_object_kind_t kind, int keyval, struct key **key)
+{
+    *key = opal_hash_get(&keys, (uint64_t) keyval);
+    if (!*key) {
+        return ompi_bad_number(MPI_ERR_KEYVAL, "keyval", keyval,
+                               is_predefined(kind, keyval) ? "a predefined key can only be read"
+                                                           : "no such key exists");
+    }
+    if ((*key)->kind != kind) {
+        return opal_fail(MPI_ERR_KEYVAL, "keyval is %d, which was made for %s, not for %s", keyval,
+                         ompi_object_type((*key)->kind)->noun, ompi_object_type(kind)->noun);
+    }
+    return MPI_SUCCESS;
+}
+
+int ompi_keyval_free(ompi_object_kind_t kind, int *keyval)
+{
+    struct key *key = NULL;
+    int error = find_key(kind, *keyval, &key);
+    if (error) {
+        return error;
+    }
+    *keyval = MPI_KEYVAL_INVALID;
+    if (!key->freed) {
+        key->freed = true;
+        release_key(key);
+    }
+    return MPI_SUCCESS;
+}
+
+static ompi_object_kind_t kind_of(const void *owner)
+{
+    return ((const ompi_object_t *) owner)->kind;
+}
+
+/* The link that points at the key's attribute, or at NULL. */
+static struct ompi_attribute **find(ompi_attributes_t *attributes, const struct key *key)
+{
+    struct ompi_attribute **link = &attributes->first;
+    while (*link && (*link)->key != key) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+static void add(ompi_attributes_t *attributes, struct key *key, void *value)
+{
+    struct ompi_attribute *attribute = opal_alloc(1, sizeof *attribute);
+    *attribute = (struct ompi_attribute){.next = attributes->first, .key = key, .value = value};
+    attributes->first = attribute;
+    key->references++;
+}
+
+/* A negative number would pass for one of our own codes. */
+static int callback_error(int result)
+{
+    return result < 0 ? opal_fail(MPI_ERR_OTHER, "an attribute callback returned %d", result)
+                      : result;
+}
+
+/* Deletes the key's attribute, if any. It stays readable while its callback runs, and stays for
+ * good if that fails. The callback may change the list in any way. */
+static int erase(void *owner, ompi_attributes_t *attributes, struct key *key)
+{
+    struct ompi_attribute *attribute = *find(attributes, key);
+    int error = MPI_SUCCESS;
+    key->references++;
+    if (attribute && key->callbacks.erase && !attribute->leaving) {
+        attribute->leaving = true;
+        void *value = attribute->value;
+        MPI_Comm handle = ompi_handle_of(owner, NULL);
+        opal_unlock();
+        int result = key->callbacks.erase(handle, key->number, value, key->callbacks.extra_state);
+        opal_lock();
+        error = callback_error(result);
+    }
+    struct ompi_attribute **link = find(attributes, key);
+    attribute = *link;
+    if (attribute && error) {
+        attribute->leaving = false;
+    } else if (attribute) {
+        *link = attribute->next;
+        free(attribute);
+        key->references--;
+    }
+    release_key(key);
+    return error;
+}
+
+int ompi_attribute_set(void *owner, ompi_attributes_t *attributes, int keyval, void *value)
+{
+    struct key *key = NULL;
+    int error = find_key(kind_of(owner), keyval, &key);
+    if (error) {
+        return error;
+    }
+    key->references++;
+    error = erase(owner, attributes, key);
+    if (!error) {
+        add(attributes, key, value);
+    }
+    release_key(key);
+    return error;
+}
+
+int ompi_attribute_delete(void *owner, ompi_attributes_t *attributes, int keyval)
+{
+    struct key *key = NULL;
+    int error = find_key(kind_of(owner), keyval, &key);
+    return error ? error : erase(owner, attributes, key);
+}
+
+int ompi_attribute_get(void *owner, ompi_attributes_t *attributes, int keyval, void *value,
+                       int *found)
+{
+    *found = false;
+    if (is_predefined(kind_of(owner), keyval)) {
+        return MPI_SUCCESS;
+    }
+    struct key *key = NULL;
+    int error = find_key(kind_of(owner), keyval, &key);
+    const struct ompi_attribute *attribute = error ? NULL : *find(attributes, key);
+    if (attribute) {
+        *(void **) value = attribute->value;
+        *found = true;
+    }
+    return error;
+}
+
+static int copy_one(void *owner, const struct ompi_attribute *attribute, ompi_attributes_t *copies)
+{
+    struct key *key = attribute->key;
+    void *value = attribute->value;
+    int keep = key->callbacks.copy == MPI_COMM_DUP_FN;
+    int result = MPI_SUCCESS;
+    if (key->callbacks.copy && !keep) {
+        MPI_Comm handle = ompi_handle_of(owner, NULL);
+        opal_unlock();
+        result = key->callbacks.copy(handle, key->number, key->callbacks.extra_state, value, &value,
+                                     &keep);
+        opal_lock();
+    }
+    if (keep && result == MPI_SUCCESS) {
+        add(copies, key, value);
+    }
+    return callback_error(result);
+}
+
+int ompi_attributes_copy(void *owner, ompi_attributes_t *attributes, ompi_attributes_t *copies)
+{
+    /* A snapshot, oldest first, since a callback may change the original. */
+    ompi_attributes_t pending = {0};
+    for (const struct ompi_attribute *one = attributes->first; one; one = one->next) {
+        add(&pending, one->key, one->value);
+    }
+    int error = MPI_SUCCESS;
+    while (pending.first) {
+        struct ompi_attribute *one = pending.first;
+        pending.first = one->next;
+        error = error ? error : copy_one(owner, one, copies);
+        release_key(one->key);
+        free(one);
+    }
+    return error;
+}
+
+int ompi_attributes_clear(void *owner, ompi_attributes_t *attributes)
+{
+    int error = MPI_SUCCESS;
+    while (attributes->first && !error) {
+        error = erase(owner, attributes, attributes->first->key);
+    }
+    return error;
+}
