@@ -55,8 +55,8 @@ static void destroy(ompi_object_t *object)
     free(comm);
 }
 
-ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
-                             const ompi_comm_t *parent, opal_work_t *ready)
+static ompi_comm_t *assemble(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
+                             const ompi_comm_t *parent)
 {
     ompi_comm_t *comm = opal_alloc(1, sizeof *comm);
     ompi_scope_init(&comm->scope, OMPI_OBJECT_COMM, destroy,
@@ -73,6 +73,13 @@ ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t
     ompi_retain(comm->peers);
     ompi_retain(comm->session);
     opal_list_append(&open_comms, &comm->link);
+    return comm;
+}
+
+ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
+                             const ompi_comm_t *parent, opal_work_t *ready)
+{
+    ompi_comm_t *comm = assemble(group, remote, context, parent);
     ompi_pml.comm_open(comm, ready);
     if (remote) {
         uint64_t side = opal_hash_mix(~context, ompi_group_member(group, 0));
@@ -93,6 +100,19 @@ int ompi_comm_new(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
         *comm = NULL;
     }
     return error;
+}
+
+int ompi_comm_predefine(MPI_Comm handle, const char *name, opal_name_t first, int size)
+{
+    ompi_group_t *group = ompi_group_span(first, size, NULL);
+    ompi_comm_t *comm = assemble(group, NULL, opal_hash_text(first, name), NULL);
+    ompi_release(group);
+    ompi_object_predefine(&comm->scope.object, handle);
+    ompi_name_set(comm->name, name);
+    opal_work_t ready;
+    opal_work_open(&ready, NULL);
+    ompi_pml.comm_open(comm, &ready);
+    return opal_work_wait(&ready);
 }
 
 uint64_t ompi_comm_next_context(ompi_comm_t *comm)

@@ -46,6 +46,9 @@ int ompi_comm_new(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
 ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t context,
                              const ompi_comm_t *parent, opal_work_t *ready);
 
+/* Puts a communicator of consecutive processes behind a predefined handle, even if it fails. */
+int ompi_comm_predefine(MPI_Comm handle, const char *name, opal_name_t first, int size);
+
 /* Makes the pml and coll forget the communicators that were never freed. For the instance. */
 void ompi_comm_close_all(void);
 

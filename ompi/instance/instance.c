@@ -41,7 +41,7 @@ static const struct layer {
     {opal_progress_open, opal_progress_close},
     {opal_accelerator_open, opal_accelerator_close},
     {ompi_datatype_open, ompi_datatype_close},
-    {ompi_op_open, ompi_op_close},
+    {ompi_op_open, NULL},
     {ompi_pml_open, ompi_pml_close},
     {ompi_coll_open, ompi_coll_close},
     {opal_job_commit, ompi_comm_close_all},

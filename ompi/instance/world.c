@@ -2,7 +2,6 @@
 #include "ompi/instance/world.h"
 
 #include "ompi/attribute/attribute.h"
-#include "ompi/dynamic/dynamic.h"
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
@@ -86,19 +85,6 @@ int ompi_info_create_env(int argument_count, char **arguments, ompi_info_t **inf
     return MPI_SUCCESS;
 }
 
-static int make_predefined(MPI_Comm handle, const char *name, opal_name_t first, int size)
-{
-    ompi_group_t *group = ompi_group_span(first, size, NULL);
-    ompi_comm_t *comm = NULL;
-    int error = ompi_comm_new(group, NULL, opal_hash_text(first, name), NULL, &comm);
-    ompi_release(group);
-    if (!error) {
-        ompi_object_predefine(&comm->scope.object, handle);
-        ompi_name_set(comm->name, name);
-    }
-    return error;
-}
-
 /* The handle ends now, though a request that was never finished may keep the object. */
 static void release_predefined(MPI_Comm handle)
 {
@@ -132,11 +118,9 @@ int ompi_init_thread(int required, int *provided)
         return error;
     }
     const opal_job_t *job = opal_job();
-    error = make_predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", opal_name(job->number, 0), job->size);
-    error = error ? error : make_predefined(MPI_COMM_SELF, "MPI_COMM_SELF", job->self, 1);
-    if (!error && job->spawned) {
-        error = ompi_dynamic_open();
-    }
+    error =
+        ompi_comm_predefine(MPI_COMM_WORLD, "MPI_COMM_WORLD", opal_name(job->number, 0), job->size);
+    error = error ? error : ompi_comm_predefine(MPI_COMM_SELF, "MPI_COMM_SELF", job->self, 1);
     if (error) {
         end_world();
         return error;
