@@ -1,0 +1,309 @@
+/* The steps that bench/speed.c times, and the results that they must give. */
+#include "bench/cases.h"
+
+#include "test/support/memory.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    WINDOW = 64,
+    FACE_STRIDE = 512, /* the slowest face of a grid of doubles: one in every 256 */
+    SCATTER_SPAN = 16, /* a mesh's boundary: one float at an irregular place in every 16 */
+    WORK_FLOATS = 8 << 20,
+    POOL_FLOATS = POOL_BYTES / sizeof(float),
+};
+
+workload_t workload;
+static int root;
+
+/* Small integers, so that sums are exact in any order. */
+float source_value(int rank, size_t index)
+{
+    return (float) ((index * 7 + (size_t) rank * 131 + (size_t) workload.salt * 17) % 1021);
+}
+
+void copy_floats(float *to, const float *from, size_t count)
+{
+#if MEMORY_HAS_CUDA
+    if (workload.on_device) {
+        MUST(cuMemcpy, (uintptr_t) to, (uintptr_t) from, count * sizeof *to);
+        memory_check(DRIVER(cuCtxSynchronize)(), "cuCtxSynchronize", __LINE__);
+        return;
+    }
+#endif
+    memcpy(to, from, count * sizeof *to);
+}
+
+/* Pairs of floats, from one stride to another. */
+static void copy_pairs(float *to, size_t to_stride, const float *from, size_t from_stride)
+{
+    size_t pairs = (size_t) workload.count / 2;
+#if MEMORY_HAS_CUDA
+    if (workload.on_device) {
+        CUDA_MEMCPY2D rows = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .srcDevice = (uintptr_t) from,
+                              .srcPitch = from_stride * sizeof *from,
+                              .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                              .dstDevice = (uintptr_t) to,
+                              .dstPitch = to_stride * sizeof *to,
+                              .WidthInBytes = 2 * sizeof *to,
+                              .Height = pairs};
+        MUST(cuMemcpy2DAsync, &rows, NULL);
+        MUST(cuStreamSynchronize, NULL);
+        return;
+    }
+#endif
+    for (size_t i = 0; i < pairs; i++) {
+        memcpy(to + i * to_stride, from + i * from_stride, 2 * sizeof *to);
+    }
+}
+
+static int partner(void)
+{
+    return workload.rank ^ 1;
+}
+
+static bool goes_first(void)
+{
+    return workload.rank % 2 == 0;
+}
+
+static void ping_pong(void)
+{
+    bool plain = workload.layout == MPI_DATATYPE_NULL;
+    int count = plain ? workload.count : 1;
+    MPI_Datatype datatype = plain ? MPI_FLOAT : workload.layout;
+    if (goes_first()) {
+        MPI_Send(workload.source, count, datatype, partner(), 0, MPI_COMM_WORLD);
+    }
+    MPI_Recv(workload.result, count, datatype, partner(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (!goes_first()) {
+        MPI_Send(workload.source, count, datatype, partner(), 0, MPI_COMM_WORLD);
+    }
+}
+
+static float from_partner(size_t index)
+{
+    return source_value(partner(), index);
+}
+
+static void window(void)
+{
+    MPI_Request requests[WINDOW];
+    int count = workload.count;
+    for (int i = 0; i < WINDOW; i++) {
+        size_t start = (size_t) i * (size_t) count;
+        if (goes_first()) {
+            MPI_Isend(workload.source + start, count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD,
+                      &requests[i]);
+        } else {
+            MPI_Irecv(workload.result + start, count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD,
+                      &requests[i]);
+        }
+    }
+    MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
+    if (goes_first()) {
+        MPI_Recv(NULL, 0, MPI_BYTE, partner(), 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Send(NULL, 0, MPI_BYTE, partner(), 1, MPI_COMM_WORLD);
+    }
+}
+
+static float windowed(size_t index)
+{
+    return goes_first() ? UNTOUCHED : from_partner(index);
+}
+
+static void make_face(void)
+{
+    MPI_Type_vector(workload.count / 2, 2, FACE_STRIDE, MPI_FLOAT, &workload.layout);
+}
+
+static float on_face(size_t index)
+{
+    bool sent = index % FACE_STRIDE < 2 && index / FACE_STRIDE < (size_t) workload.count / 2;
+    return sent ? from_partner(index) : UNTOUCHED;
+}
+
+/* What programs do where datatypes are slow. The packed face sits at the end of the source pool. */
+static void face_by_hand(void)
+{
+    float *packed = workload.source + POOL_FLOATS - workload.count;
+    for (int turn = 0; turn < 2; turn++) {
+        if (goes_first() == (turn == 0)) {
+            copy_pairs(packed, 2, workload.source, FACE_STRIDE);
+            MPI_Send(packed, workload.count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(packed, workload.count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+            copy_pairs(workload.result, FACE_STRIDE, packed, 2);
+        }
+    }
+}
+
+static size_t picked(size_t group)
+{
+    return group * SCATTER_SPAN + (group * group * 2654435761U >> 13) % SCATTER_SPAN;
+}
+
+static void make_scatter(void)
+{
+    int *places = memory_allocate(MEMORY_HOST, (size_t) workload.count * sizeof *places);
+    for (int i = 0; i < workload.count; i++) {
+        places[i] = (int) picked((size_t) i);
+    }
+    MPI_Type_create_indexed_block(workload.count, 1, places, MPI_FLOAT, &workload.layout);
+    memory_free(places);
+}
+
+static float scattered(size_t index)
+{
+    return picked(index / SCATTER_SPAN) == index ? from_partner(index) : UNTOUCHED;
+}
+
+static void allreduce(void)
+{
+    MPI_Allreduce(workload.source, workload.result, workload.count, MPI_FLOAT, MPI_SUM,
+                  MPI_COMM_WORLD);
+}
+
+/* What programs do where device reductions are slow. */
+static void allreduce_by_hand(void)
+{
+    copy_floats(workload.mirror, workload.source, (size_t) workload.count);
+    MPI_Allreduce(MPI_IN_PLACE, workload.mirror, workload.count, MPI_FLOAT, MPI_SUM,
+                  MPI_COMM_WORLD);
+    copy_floats(workload.result, workload.mirror, (size_t) workload.count);
+}
+
+static float summed(size_t index)
+{
+    float sum = 0;
+    for (int rank = 0; rank < workload.ranks; rank++) {
+        sum += source_value(rank, index);
+    }
+    return sum;
+}
+
+static int left_neighbour(void)
+{
+    return (workload.rank + workload.ranks - 1) % workload.ranks;
+}
+
+/* A solver: every rank works on its own memory, then swaps a halo and sums a residual. */
+static void time_step(void)
+{
+    float *scratch = workload.result + POOL_FLOATS - WORK_FLOATS;
+    MPI_Request requests[2];
+    copy_floats(scratch, workload.source, WORK_FLOATS);
+    MPI_Irecv(workload.result, workload.count, MPI_FLOAT, left_neighbour(), 0, MPI_COMM_WORLD,
+              &requests[0]);
+    MPI_Isend(workload.source, workload.count, MPI_FLOAT, (workload.rank + 1) % workload.ranks, 0,
+              MPI_COMM_WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Allreduce(workload.source, scratch, 2, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static float from_left(size_t index)
+{
+    return source_value(left_neighbour(), index);
+}
+
+/* The root rotates, so that one broadcast cannot overlap the next. */
+static void bcast(void)
+{
+    root = (root + 1) % workload.ranks;
+    MPI_Bcast(workload.rank == root ? workload.source : workload.result, workload.count, MPI_FLOAT,
+              root, MPI_COMM_WORLD);
+}
+
+static float from_root(size_t index)
+{
+    return workload.rank == root ? UNTOUCHED : source_value(root, index);
+}
+
+static void alltoall(void)
+{
+    MPI_Alltoall(workload.source, workload.count, MPI_FLOAT, workload.result, workload.count,
+                 MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static float transposed(size_t index)
+{
+    size_t count = (size_t) workload.count;
+    return source_value((int) (index / count), (size_t) workload.rank * count + index % count);
+}
+
+const bench_case_t bench_cases[] = {
+    {.name = "latency",
+     .step = ping_pong,
+     .expected = from_partner,
+     .messages = 2,
+     .span = 1,
+     .in_pairs = true,
+     .sizes = {8, 4 << 10, 64 << 10, 1 << 20, 64 << 20}},
+    {.name = "window",
+     .step = window,
+     .expected = windowed,
+     .messages = WINDOW,
+     .span = WINDOW,
+     .in_pairs = true,
+     .sizes = {8, 64 << 10, 4 << 20}},
+    {.name = "face",
+     .step = ping_pong,
+     .expected = on_face,
+     .make_layout = make_face,
+     .messages = 2,
+     .span = FACE_STRIDE / 2,
+     .in_pairs = true,
+     .sizes = {8 << 10, 512 << 10}},
+    {.name = "scatter",
+     .step = ping_pong,
+     .expected = scattered,
+     .make_layout = make_scatter,
+     .messages = 2,
+     .span = SCATTER_SPAN,
+     .in_pairs = true,
+     .sizes = {256 << 10}},
+    {.name = "allreduce",
+     .step = allreduce,
+     .expected = summed,
+     .messages = 1,
+     .span = 1,
+     .sizes = {8, 64 << 10, 1 << 20, 64 << 20}},
+    {.name = "bcast",
+     .step = bcast,
+     .expected = from_root,
+     .messages = 1,
+     .span = 1,
+     .sizes = {8, 1 << 20, 64 << 20}},
+    {.name = "alltoall",
+     .step = alltoall,
+     .expected = transposed,
+     .messages = 1,
+     .sizes = {1 << 10, 1 << 20}},
+    {.name = "timestep",
+     .step = time_step,
+     .expected = from_left,
+     .messages = 1,
+     .span = 1,
+     .sizes = {512 << 10}},
+    {.name = "face_by_hand",
+     .step = face_by_hand,
+     .expected = on_face,
+     .messages = 2,
+     .span = FACE_STRIDE / 2,
+     .in_pairs = true,
+     .on_request = true,
+     .sizes = {8 << 10, 512 << 10}},
+    {.name = "allreduce_by_hand",
+     .step = allreduce_by_hand,
+     .expected = summed,
+     .messages = 1,
+     .span = 1,
+     .on_request = true,
+     .sizes = {8, 64 << 10, 1 << 20, 64 << 20}},
+    {0},
+};

@@ -1,0 +1,146 @@
+/* What is special to coll/sm on devices: who launches, which memory goes through scratch, and what
+ * a failure in one rank does to all. The argument is how many GPUs the library is to see.
+ *
+ * run: gpu -n 3 -- 1
+ * run: gpu -n 3 --mca accelerator_cuda_separate_gpus 1 -- 3
+ * run: standin STANDIN_DEVICES=2 -n 4 -- 2
+ */
+#include "test/standin/standin.h"
+#include "test/support/check.h"
+#include "test/support/memory.h"
+
+enum { COUNT = 3 * 4 * 70001, ERROR_MAP_FAILED = 205, ERROR_LAUNCH_FAILED = 719 };
+
+static int rank, ranks;
+static int values[COUNT];
+
+static int *fresh(memory_kind_t kind)
+{
+    for (int i = 0; i < COUNT; i++) {
+        values[i] = i * ranks + rank;
+    }
+    return memory_duplicate(kind, values, sizeof values);
+}
+
+static void expect(const int *result, int count, int (*expected)(int index))
+{
+    memory_read(values, result, (size_t) count * sizeof *result);
+    for (int i = 0; i < count; i++) {
+        CHECK_EQUAL(values[i], expected(i));
+    }
+}
+
+static int summed(int index)
+{
+    return index * ranks * ranks + ranks * (ranks - 1) / 2;
+}
+
+static int own_sums(int index)
+{
+    return summed(COUNT / ranks * rank + index);
+}
+
+static int from_last(int index)
+{
+    return index * ranks + ranks - 1;
+}
+
+static int transposed(int index)
+{
+    int block = COUNT / ranks;
+    return (rank * block + index % block) * ranks + index / block;
+}
+
+static int sum_over_ranks(int value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    return value;
+}
+
+static uint64_t count_calls(const char *function)
+{
+    return standin() ? standin()->calls(function) : 0;
+}
+
+/* On each GPU one rank does all the work, and nothing passes through the host. */
+static void check_agents(int gpus)
+{
+    int *source = fresh(MEMORY_DEVICE);
+    int *result = fresh(MEMORY_INTERIOR);
+    MPI_Allreduce(source, result, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    uint64_t launches = count_calls("cuLaunchKernel");
+    uint64_t copies = count_calls("cuMemcpyAsync");
+    uint64_t opens = count_calls("cuIpcOpenMemHandle");
+    MPI_Allreduce(source, result, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (standin()) {
+        CHECK_EQUAL(sum_over_ranks((int) (count_calls("cuLaunchKernel") - launches)), gpus);
+        CHECK_EQUAL(count_calls("cuMemcpyAsync"), copies);
+        CHECK(gpus < ranks || count_calls("cuIpcOpenMemHandle") == opens);
+    }
+    expect(result, COUNT, summed);
+
+    launches = count_calls("cuLaunchKernel");
+    MPI_Alltoall(source, 10, MPI_INT, result, 10, MPI_INT, MPI_COMM_WORLD);
+    CHECK(sum_over_ranks((int) (count_calls("cuLaunchKernel") - launches)) <= gpus);
+    memory_free(source);
+    memory_free(result);
+}
+
+static void check_in_place(memory_kind_t kind)
+{
+    int *buffers[] = {fresh(kind), fresh(kind), fresh(kind), fresh(kind)};
+    int block = COUNT / ranks;
+    MPI_Allreduce(MPI_IN_PLACE, buffers[0], COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Reduce_scatter_block(MPI_IN_PLACE, buffers[1], block, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, buffers[2], block, MPI_INT, MPI_COMM_WORLD);
+    MPI_Bcast(buffers[3], COUNT, MPI_INT, ranks - 1, MPI_COMM_WORLD);
+    expect(buffers[0], COUNT, summed);
+    expect(buffers[1], block, own_sums);
+    expect(buffers[2], COUNT, transposed);
+    expect(buffers[3], COUNT, from_last);
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+        memory_free(buffers[i]);
+    }
+}
+
+/* Where others can open theirs, none may have changed its data when the call falls back. */
+static void check_refused_open(int gpus)
+{
+    standin()->fail("cuIpcOpenMemHandle", ERROR_MAP_FAILED, 0, gpus == 1 || rank % 2 ? -1 : 0);
+    uint64_t failures = standin()->failures();
+    check_in_place(MEMORY_DEVICE);
+    CHECK(sum_over_ranks(standin()->failures() > failures) > 0);
+    standin()->fail("cuIpcOpenMemHandle", 0, 0, 0);
+}
+
+/* Only agents launch, and the others must hear of it. */
+static void check_failed_launch(void)
+{
+    int *buffer = fresh(MEMORY_DEVICE);
+    standin()->fail("cuLaunchKernel", ERROR_LAUNCH_FAILED, 0, -1);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int error = MPI_Allreduce(MPI_IN_PLACE, buffer, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    standin()->fail("cuLaunchKernel", 0, 0, 0);
+    CHECK_EQUAL(sum_over_ranks(error != MPI_SUCCESS), ranks);
+    memory_free(buffer);
+}
+
+int main(int argc, char **argv)
+{
+    memory_require_device();
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    int gpus = (int) strtol(argv[1], NULL, 10);
+    check_agents(gpus);
+    check_in_place(MEMORY_DEVICE);
+    check_in_place(rank == 1 ? MEMORY_POOL : MEMORY_DEVICE);
+    check_in_place(rank == 0 ? MEMORY_VMM : MEMORY_MANAGED);
+    check_in_place(rank == ranks - 1 ? MEMORY_HOST : MEMORY_DEVICE);
+    if (standin()) {
+        check_failed_launch();
+        check_refused_open(gpus);
+    }
+    return MPI_Finalize();
+}
