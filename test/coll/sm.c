@@ -1,10 +1,9 @@
 /* What is special to coll/sm on the host: the order of its reductions under every method, ranks
  * that run ahead, blocks that are too long, threads, and the cost of many communicators.
  *
- * run: -n 3 -- many
- * run: -n 4 --mca coll_sm_slice_size 4k --mca coll_sm_streaming_minimum 1 --mca opal_sm_single_copy
- * 0 run: -n 3 --mca coll_sm_single_copy_minimum 200 --mca coll_sm_single_copy_reduction_minimum 200
- * --mca coll_sm_single_copy_ranks 9
+ * run: -n 3 -- defaults
+ * run: -n 4 -- slices
+ * run: -n 3 -- single-copy
  */
 #include "test/support/check.h"
 #include "test/support/usage.h"
@@ -143,9 +142,24 @@ static void check_many_communicators(void)
     CHECK(usage_now().shared_mappings <= before.shared_mappings + 2L * ranks);
 }
 
+/* Makes one method take what it would not by default. */
+static void favour(const char *method)
+{
+    if (strcmp(method, "slices") == 0) {
+        setenv("OMPI_MCA_coll_sm_slice_size", "4k", 1);
+        setenv("OMPI_MCA_coll_sm_streaming_minimum", "1", 1);
+        setenv("OMPI_MCA_common_sm_single_copy", "0", 1);
+    } else if (strcmp(method, "single-copy") == 0) {
+        setenv("OMPI_MCA_coll_sm_single_copy_minimum", "200", 1);
+        setenv("OMPI_MCA_coll_sm_single_copy_reduction_minimum", "200", 1);
+        setenv("OMPI_MCA_coll_sm_single_copy_ranks", "9", 1);
+    }
+}
+
 int main(int argc, char **argv)
 {
     int provided;
+    favour(argv[1]);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -156,7 +170,7 @@ int main(int argc, char **argv)
         check_truncation(counts[i] + (counts[i] == 1));
     }
     check_threads();
-    if (argc > 1) {
+    if (strcmp(argv[1], "defaults") == 0) {
         check_many_communicators();
     }
     return MPI_Finalize();
