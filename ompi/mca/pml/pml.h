@@ -77,6 +77,9 @@ extern ompi_pml_t ompi_pml;
 int ompi_pml_open(void);
 void ompi_pml_close(void);
 
+/* For a peer that cannot be reached: an error that says so if it uses another pml, else `error`. */
+int ompi_pml_unreachable(opal_name_t peer, int error);
+
 /* For waits: "a message from rank 1 with tag 77 on MPI_COMM_WORLD", and the like for a send. */
 void ompi_pml_describe_receive(const ompi_envelope_t *envelope, char *text, size_t size);
 void ompi_pml_describe_send(const ompi_envelope_t *envelope, char *text, size_t size);

@@ -61,8 +61,8 @@ struct opal_btl {
      * own job had no need, does so now. May be NULL, and may be repeated. */
     int (*expect_other_jobs)(void);
 
-    /* The endpoint for sending to a peer, of any job, or NULL and the reason. It may ask the
-     * launcher for the address, but a connection that takes time is finished by the poller. */
+    /* The endpoint for sending to a peer, of any job, or NULL and the reason. It may wait
+     * for the launcher and for the peer's library, but never for the peer's program. */
     opal_btl_endpoint_t *(*connect)(opal_name_t peer, opal_reason_t *why);
 
     /* Room for a frame, aligned to 8 bytes, or NULL if there is none now: the caller tries again on

@@ -31,7 +31,8 @@ ob1_peer_t *ob1_peer_named(opal_name_t name)
 
 int ob1_peer_connect(ob1_peer_t *peer)
 {
-    return peer->to ? OPAL_SUCCESS : opal_btl_connect(peer->name, &peer->to);
+    int error = peer->to ? OPAL_SUCCESS : opal_btl_connect(peer->name, &peer->to);
+    return error ? ompi_pml_unreachable(peer->name, error) : OPAL_SUCCESS;
 }
 
 /* Queues */
