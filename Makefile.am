@@ -19,4 +19,4 @@ clean-local:
 	rm -rf obj bindings bin lib include share test test-pack examples
 
 distclean-local:
-	rm -rf generated
+	rm -rf generated opaline-mpi_*.deb

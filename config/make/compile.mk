@@ -32,7 +32,7 @@ SYSTEM_LIBS = $(PMIX_LIBS) $(HWLOC_LIBS) $(LIBEVENT_LIBS) -ldl -lm $(LIBS)
 # $(call link,path from the target's folder to lib)
 link = $(call step,LINK) $(CC) -pthread $(CFLAGS) -o $@ $(filter %.o,$^) \
     -Wl,--as-needed,--enable-new-dtags,-rpath,'$$ORIGIN$1' $(LDFLAGS)
-SHARED = -shared -Wl,-Bsymbolic,-z,noexecstack $(if $(findstring -fsanitize,$(CFLAGS)),,-Wl,-z,defs)
+SHARED = -shared -Wl,-Bsymbolic,-z,noexecstack $(if $(findstring -fsanitize,$(CC) $(CFLAGS)),,-Wl,-z,defs)
 
 obj/c.flags: always
 	$(call remember,$(COMPILE_C) $(LDFLAGS))

@@ -70,3 +70,10 @@ deb: staged
 	$(srcdir)/config/install/make-deb obj/deb $(VERSION)
 
 DISTRIBUTED := $(call find,README.md quickstart 3rd-party config docs examples ompi opal test)
+
+# Rewrites the part of the parameter reference that comes from the tables.
+.PHONY: reference
+reference: staged
+	sed '/^<!-- The rest is written by/q' $(srcdir)/docs/parameters.md >obj/parameters.md
+	bin/ompi_info --reference >>obj/parameters.md
+	mv obj/parameters.md $(srcdir)/docs/parameters.md

@@ -1,0 +1,3 @@
+project('sum', 'c')
+
+executable('sum', 'sum.c', dependencies: dependency('mpi', language: 'c'))
