@@ -15,6 +15,9 @@ void opal_accelerator_close(void);
 /* Whether a device buffer would work in this process now. May start the driver. */
 bool opal_accelerator_is_usable(opal_reason_t *why);
 
+/* Whether it is ordinary cudaMalloc memory, which every CUDA-aware library can take. */
+bool opal_buffer_is_plain_device(const opal_buffer_t *buffer);
+
 /* Scratch space. Both kinds are bounded, taken on first need, and cheap to get again. */
 
 /* `bytes` of contiguous memory on the device that holds `near`, which peers can always open. False

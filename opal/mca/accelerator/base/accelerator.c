@@ -46,6 +46,11 @@ bool opal_accelerator_is_usable(opal_reason_t *why)
     return opal_accelerator->is_usable(why);
 }
 
+bool opal_buffer_is_plain_device(const opal_buffer_t *buffer)
+{
+    return buffer->memory.kind == OPAL_MEMORY_DEVICE && opal_accelerator->is_plain(buffer);
+}
+
 bool opal_device_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
 {
     return !opal_buffer_on_host(near) &&

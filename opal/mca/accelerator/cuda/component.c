@@ -86,6 +86,11 @@ static bool scratch_get(const opal_buffer_t *near, opal_memory_kind_t kind, size
     return cuda_scratch_get(near->memory.context, kind, bytes, scratch);
 }
 
+static bool is_plain(const opal_buffer_t *buffer)
+{
+    return buffer->memory.traits & CUDA_EXPORTABLE;
+}
+
 static uint64_t device_of(const opal_buffer_t *buffer)
 {
     return buffer->memory.context->device_name;
@@ -115,6 +120,7 @@ static opal_accelerator_t module = {
     .share = cuda_share,
     .open_shared = cuda_open_shared,
     .close_shared = cuda_close_shared,
+    .is_plain = is_plain,
     .device_of = device_of,
     .is_shared = cuda_is_shared,
     .note_arrival = cuda_note_arrival,

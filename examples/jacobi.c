@@ -1,0 +1,291 @@
+/* Relaxes Laplace's equation on a square grid by Jacobi's method, on GPUs if there are any.
+ *
+ * Each rank has a tile of the grid. In every iteration it swaps halos with its four neighbours,
+ * and all ranks sum the residual. The buffers go to MPI wherever they are.
+ *
+ *     mpicc jacobi.c -lm -o jacobi                                     for the host alone
+ *     nvcc -ccbin mpicxx -DWITH_CUDA jacobi.c jacobi.cu -o jacobi      for both
+ *     mpirun -n 4 ./jacobi [--host] [--size CELLS] [--iterations COUNT]
+ *
+ * The grid starts as a product of sines, which each iteration only scales by a known factor. So
+ * the right answer is known for any number of iterations.
+ */
+#include "jacobi.h"
+
+#include <math.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROW_WAVES = 3, COLUMN_WAVES = 5, SMALLEST_SIZE = 16, LARGEST_NUMBER = 1 << 24 };
+
+static const double PI = 3.14159265358979323846;
+static const double TOLERANCE = 1e-9;
+
+struct options {
+    int size, iterations;
+    bool on_host;
+};
+
+struct solver {
+    const struct processor *processor;
+    MPI_Comm grid;
+    int size; /* cells along each side of the whole grid */
+    struct tile tile;
+    int first_row, first_column;
+    int above, below, left, right;
+    MPI_Datatype column;
+    double *now, *next, *change;
+};
+
+static double *host_allocate(size_t count)
+{
+    double *cells = calloc(count, sizeof *cells);
+    if (!cells) {
+        fputs("jacobi: out of memory\n", stderr);
+        exit(1);
+    }
+    return cells;
+}
+
+static void host_release(double *cells)
+{
+    free(cells);
+}
+
+static void host_copy(double *to, const double *from, size_t count)
+{
+    memcpy(to, from, count * sizeof *to);
+}
+
+static size_t cell_at(struct tile tile, int row, int column)
+{
+    return (size_t) row * (size_t) (tile.columns + 2) + (size_t) column;
+}
+
+static size_t cell_count(struct tile tile)
+{
+    return cell_at(tile, tile.rows + 2, 0);
+}
+
+static void host_relax(struct tile tile, double *next, const double *now, double *change)
+{
+    size_t pitch = cell_at(tile, 1, 0);
+    double squares = 0;
+    for (int row = 1; row <= tile.rows; row++) {
+        for (size_t at = cell_at(tile, row, 1); at <= cell_at(tile, row, tile.columns); at++) {
+            next[at] = (now[at - pitch] + now[at + pitch] + now[at - 1] + now[at + 1]) / 4;
+            squares += (next[at] - now[at]) * (next[at] - now[at]);
+        }
+    }
+    *change = squares;
+}
+
+static const struct processor *choose_processor(bool on_host)
+{
+    static const struct processor host = {"host memory", host_allocate, host_release, host_copy,
+                                          host_relax};
+    const struct processor *gpu = NULL;
+#ifdef WITH_CUDA
+    MPI_Comm node;
+    int local_rank;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_free(&node);
+    gpu = !on_host && MPIX_Query_cuda_support() ? gpu_processor(local_rank) : NULL;
+#endif
+    return gpu && !on_host ? gpu : &host;
+}
+
+static double angle(const struct solver *solver, int waves)
+{
+    return PI * waves / (solver->size + 1);
+}
+
+static double first_value(const struct solver *solver, int row, int column)
+{
+    return sin(angle(solver, ROW_WAVES) * (solver->first_row + row)) *
+           sin(angle(solver, COLUMN_WAVES) * (solver->first_column + column));
+}
+
+static int share_start(int cells, int part, int parts)
+{
+    return (int) ((long long) cells * part / parts);
+}
+
+static void divide_grid(struct solver *solver)
+{
+    int ranks;
+    int shape[2] = {0, 0};
+    int periodic[2] = {0, 0};
+    int place[2];
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_Dims_create(ranks, 2, shape);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, shape, periodic, 0, &solver->grid);
+    MPI_Cart_get(solver->grid, 2, shape, periodic, place);
+    MPI_Cart_shift(solver->grid, 0, 1, &solver->above, &solver->below);
+    MPI_Cart_shift(solver->grid, 1, 1, &solver->left, &solver->right);
+
+    solver->first_row = share_start(solver->size, place[0], shape[0]);
+    solver->first_column = share_start(solver->size, place[1], shape[1]);
+    solver->tile.rows = share_start(solver->size, place[0] + 1, shape[0]) - solver->first_row;
+    solver->tile.columns = share_start(solver->size, place[1] + 1, shape[1]) - solver->first_column;
+    MPI_Type_vector(solver->tile.rows, 1, solver->tile.columns + 2, MPI_DOUBLE, &solver->column);
+    MPI_Type_commit(&solver->column);
+}
+
+static void fill_grid(struct solver *solver)
+{
+    size_t count = cell_count(solver->tile);
+    double *cells = host_allocate(count);
+    for (int row = 1; row <= solver->tile.rows; row++) {
+        for (int column = 1; column <= solver->tile.columns; column++) {
+            cells[cell_at(solver->tile, row, column)] = first_value(solver, row, column);
+        }
+    }
+    solver->now = solver->processor->allocate(count);
+    solver->next = solver->processor->allocate(count);
+    solver->change = solver->processor->allocate(1);
+    solver->processor->copy(solver->now, cells, count);
+    solver->processor->copy(solver->next, cells, count);
+    free(cells);
+}
+
+static void swap_halos(const struct solver *solver)
+{
+    struct tile tile = solver->tile;
+    const struct {
+        int neighbour, count;
+        MPI_Datatype type;
+        size_t edge, halo;
+    } sides[4] = {
+        {solver->above, tile.columns, MPI_DOUBLE, cell_at(tile, 1, 1), cell_at(tile, 0, 1)},
+        {solver->below, tile.columns, MPI_DOUBLE, cell_at(tile, tile.rows, 1),
+         cell_at(tile, tile.rows + 1, 1)},
+        {solver->left, 1, solver->column, cell_at(tile, 1, 1), cell_at(tile, 1, 0)},
+        {solver->right, 1, solver->column, cell_at(tile, 1, tile.columns),
+         cell_at(tile, 1, tile.columns + 1)},
+    };
+    MPI_Request requests[8];
+    for (int i = 0; i < 4; i++) {
+        MPI_Irecv(solver->now + sides[i].halo, sides[i].count, sides[i].type, sides[i].neighbour, 0,
+                  solver->grid, &requests[i]);
+        MPI_Isend(solver->now + sides[i].edge, sides[i].count, sides[i].type, sides[i].neighbour, 0,
+                  solver->grid, &requests[4 + i]);
+    }
+    MPI_Waitall(8, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Returns the last residual. */
+static double iterate(struct solver *solver, int iterations)
+{
+    for (int i = 0; i < iterations; i++) {
+        swap_halos(solver);
+        solver->processor->relax(solver->tile, solver->next, solver->now, solver->change);
+        MPI_Allreduce(MPI_IN_PLACE, solver->change, 1, MPI_DOUBLE, MPI_SUM, solver->grid);
+        double *older = solver->now;
+        solver->now = solver->next;
+        solver->next = older;
+    }
+    double change;
+    solver->processor->copy(&change, solver->change, 1);
+    return sqrt(change);
+}
+
+static bool answer_is_right(const struct solver *solver, int iterations, double residual)
+{
+    double factor = (cos(angle(solver, ROW_WAVES)) + cos(angle(solver, COLUMN_WAVES))) / 2;
+    double scale = pow(factor, iterations);
+    double first_norm = (solver->size + 1) / 2.0;
+    int right = fabs(residual - first_norm * scale / factor * (1 - factor)) < TOLERANCE;
+
+    double *cells = host_allocate(cell_count(solver->tile));
+    solver->processor->copy(cells, solver->now, cell_count(solver->tile));
+    for (int row = 1; row <= solver->tile.rows; row++) {
+        for (int column = 1; column <= solver->tile.columns; column++) {
+            double expected = scale * first_value(solver, row, column);
+            right &= fabs(cells[cell_at(solver->tile, row, column)] - expected) < TOLERANCE;
+        }
+    }
+    free(cells);
+    MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, solver->grid);
+    return right;
+}
+
+static void free_solver(struct solver *solver)
+{
+    solver->processor->release(solver->now);
+    solver->processor->release(solver->next);
+    solver->processor->release(solver->change);
+    MPI_Type_free(&solver->column);
+    MPI_Comm_free(&solver->grid);
+}
+
+static int number_from(const char *text)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    return *end || number < 0 || number > LARGEST_NUMBER ? 0 : (int) number;
+}
+
+static bool read_options(int argc, char **argv, int ranks, struct options *options)
+{
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--host") == 0) {
+            options->on_host = true;
+        } else if (strcmp(argv[i], "--size") == 0 && i + 1 < argc) {
+            options->size = number_from(argv[++i]);
+        } else if (strcmp(argv[i], "--iterations") == 0 && i + 1 < argc) {
+            options->iterations = number_from(argv[++i]);
+        } else {
+            return false;
+        }
+    }
+    return options->size >= SMALLEST_SIZE && options->size >= ranks && options->iterations > 0;
+}
+
+static bool solve(struct options options, int rank, int ranks)
+{
+    struct solver solver = {.processor = choose_processor(options.on_host), .size = options.size};
+    divide_grid(&solver);
+    fill_grid(&solver);
+
+    /* The first iteration sets up connections and mappings, and is not timed. */
+    iterate(&solver, 1);
+    double start = MPI_Wtime();
+    double residual = iterate(&solver, options.iterations);
+    double seconds = MPI_Wtime() - start;
+
+    bool right = answer_is_right(&solver, 1 + options.iterations, residual);
+    if (rank == 0) {
+        printf("Jacobi on a %d x %d grid in %s, on %d ranks\n", options.size, options.size,
+               solver.processor->memory_name, ranks);
+        printf("%d iterations of %.1f us each, residual %.6e\n", options.iterations,
+               seconds * 1e6 / options.iterations, residual);
+        printf("The answer is %s.\n", right ? "right" : "WRONG");
+    }
+    free_solver(&solver);
+    return right;
+}
+
+int main(int argc, char **argv)
+{
+    int rank;
+    int ranks;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    struct options options = {.size = 512, .iterations = 200};
+    int exit_code = 2;
+    if (read_options(argc, argv, ranks, &options)) {
+        exit_code = solve(options, rank, ranks) ? 0 : 1;
+    } else if (rank == 0) {
+        fputs("usage: jacobi [--host] [--size CELLS] [--iterations COUNT]\n"
+              "CELLS is at least 16, and at least the number of ranks.\n",
+              stderr);
+    }
+    MPI_Finalize();
+    return exit_code;
+}

@@ -1,0 +1,72 @@
+/* The Jacobi solver's work on a GPU. */
+#include "jacobi.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+enum { WARP = 32, BLOCK_ROWS = 8 };
+
+static void require(cudaError_t result)
+{
+    if (result != cudaSuccess) {
+        fprintf(stderr, "jacobi: %s\n", cudaGetErrorString(result));
+        exit(1);
+    }
+}
+
+static __global__ void relax_cells(tile tile, double *next, const double *now, double *change)
+{
+    int column = 1 + blockIdx.x * blockDim.x + threadIdx.x;
+    int row = 1 + blockIdx.y * blockDim.y + threadIdx.y;
+    size_t pitch = tile.columns + 2;
+    double squares = 0;
+    if (row <= tile.rows && column <= tile.columns) {
+        size_t at = row * pitch + column;
+        next[at] = (now[at - pitch] + now[at + pitch] + now[at - 1] + now[at + 1]) / 4;
+        squares = (next[at] - now[at]) * (next[at] - now[at]);
+    }
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        squares += __shfl_down_sync(~0U, squares, distance);
+    }
+    if (threadIdx.x == 0) {
+        atomicAdd(change, squares);
+    }
+}
+
+/* MPI does not know about streams, so the kernel must have finished before its results are sent. */
+static void relax(tile tile, double *next, const double *now, double *change)
+{
+    dim3 blocks((tile.columns + WARP - 1) / WARP, (tile.rows + BLOCK_ROWS - 1) / BLOCK_ROWS);
+    require(cudaMemsetAsync(change, 0, sizeof *change));
+    relax_cells<<<blocks, dim3(WARP, BLOCK_ROWS)>>>(tile, next, now, change);
+    require(cudaGetLastError());
+    require(cudaDeviceSynchronize());
+}
+
+static double *allocate(size_t count)
+{
+    double *cells;
+    require(cudaMalloc(&cells, count * sizeof *cells));
+    return cells;
+}
+
+static void release(double *cells)
+{
+    require(cudaFree(cells));
+}
+
+static void copy(double *to, const double *from, size_t count)
+{
+    require(cudaMemcpy(to, from, count * sizeof *to, cudaMemcpyDefault));
+}
+
+const processor *gpu_processor(int local_rank)
+{
+    static const processor gpu = {"GPU memory", allocate, release, copy, relax};
+    int devices = 0;
+    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
+        return NULL;
+    }
+    require(cudaSetDevice(local_rank % devices));
+    return &gpu;
+}

@@ -1,0 +1,31 @@
+/* What the Jacobi solver needs from the processor that holds its grid. */
+#pragma once
+
+#include <stddef.h>
+
+/* A rank's part of the grid. In memory it has a border of one cell, the halo. */
+struct tile {
+    int rows, columns;
+};
+
+struct processor {
+    const char *memory_name;
+    double *(*allocate)(size_t count);
+    void (*release)(double *cells);
+    void (*copy)(double *to, const double *from, size_t count); /* to or from the host */
+
+    /* Sets each cell of `next` to the mean of its neighbours in `now`, and `*change` to the sum of
+     * the squared differences. All three are in the processor's memory, and ready on return. */
+    void (*relax)(struct tile tile, double *next, const double *now, double *change);
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Chooses one of the node's GPUs. NULL if there is none. */
+const struct processor *gpu_processor(int local_rank);
+
+#ifdef __cplusplus
+}
+#endif

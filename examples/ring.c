@@ -1,0 +1,30 @@
+/* Passes a token round all the ranks, each of which adds its own rank to it.
+ *
+ *     mpicc ring.c -o ring && mpirun -n 4 ./ring
+ */
+#include <mpi.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    int rank;
+    int size;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    int next = (rank + 1) % size;
+    int previous = (rank + size - 1) % size;
+
+    int token = 0;
+    if (rank == 0) {
+        MPI_Sendrecv_replace(&token, 1, MPI_INT, next, 0, previous, 0, MPI_COMM_WORLD,
+                             MPI_STATUS_IGNORE);
+        printf("The token passed %d ranks and came back as %d.\n", size, token);
+    } else {
+        MPI_Recv(&token, 1, MPI_INT, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        token += rank;
+        MPI_Send(&token, 1, MPI_INT, next, 0, MPI_COMM_WORLD);
+    }
+    MPI_Finalize();
+    return rank == 0 && token != size * (size - 1) / 2;
+}
