@@ -38,7 +38,7 @@ static void survey(plan_t *plan, int side)
     }
 }
 
-/* The blocks of a reduction lie end to end. An empty one does not know its kind of memory. */
+/* The blocks of a reduction lie end to end. An empty one has no address. */
 static void flatten(plan_t *plan, int side)
 {
     const ompi_coll_side_t *blocks = plan->sides[side];
@@ -46,10 +46,10 @@ static void flatten(plan_t *plan, int side)
     *vector = ompi_coll_block(blocks, 0);
     size_t items = blocks->blocks ? 0 : vector->count * (size_t) blocks->block_count;
     for (int i = 0; blocks->blocks && i < blocks->block_count; i++) {
-        items += blocks->blocks[i].count;
-        if (blocks->blocks[i].count > 0) {
-            vector->memory = blocks->blocks[i].memory;
+        if (items == 0) {
+            *vector = blocks->blocks[i];
         }
+        items += blocks->blocks[i].count;
     }
     const opal_layout_t *layout = vector->layout;
     vector->count = items ? (items - 1) * (size_t) layout->extent + (size_t) layout->true_end : 0;
