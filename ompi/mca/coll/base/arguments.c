@@ -63,7 +63,7 @@ static int describe_blocks(const ompi_comm_t *comm, const char *name, const ompi
     MPI_Count next = 0;
     for (int i = 0; i < count; i++) {
         MPI_Count items = data->counts[i];
-        if (items == 0) {
+        if (items == 0 && !classified) {
             blocks[i] = opal_buffer_host(NULL, 0);
             continue;
         }
