@@ -20,6 +20,18 @@ struct staged_reduce {
     opal_buffer_t operands[]; /* the inputs, the outputs, and room to describe a chunk of each */
 };
 
+static opal_element_shape_t shape_of(opal_element_t element)
+{
+    if (element < OPAL_ELEMENT_FIRST_HOST_ONLY) {
+        return opal_element_shape(element);
+    }
+    unsigned extent = (unsigned) opal_element_extent(element);
+    return element == OPAL_ELEMENT_LONG_DOUBLE_INT
+               ? (opal_element_shape_t){extent, sizeof(long double), sizeof(long double),
+                                        sizeof(int)}
+               : (opal_element_shape_t){extent, extent, extent, 0};
+}
+
 static char *element_at(const opal_buffer_t *array, size_t offset)
 {
     return (char *) array->address + offset;
@@ -64,7 +76,7 @@ static void reduce_on_host(const opal_reduce_t *reduce)
                                             reduce->inputs[1].address, reduce->count);
         return;
     }
-    opal_element_shape_t shape = opal_element_shape(reduce->reduction.element);
+    opal_element_shape_t shape = shape_of(reduce->reduction.element);
     size_t block = BLOCK_BYTES / shape.extent;
     for (size_t done = 0; done < reduce->count; done += block) {
         reduce_block(reduce, done * shape.extent, opal_min_size(block, reduce->count - done),
@@ -149,7 +161,7 @@ static void start_staged(const opal_reduce_t *reduce, const opal_buffer_t *near,
 {
     size_t operands = (size_t) operand_count(reduce);
     struct staged_reduce *job = opal_alloc(1, sizeof *job + 2 * operands * sizeof(opal_buffer_t));
-    job->shape = opal_element_shape(reduce->reduction.element);
+    job->shape = shape_of(reduce->reduction.element);
     for (size_t i = 0; i < operands; i++) {
         opal_buffer_t *array = &job->operands[i];
         *array = opal_buffer_part(operand(reduce, (int) i), 0,
@@ -174,7 +186,7 @@ static void start_staged(const opal_reduce_t *reduce, const opal_buffer_t *near,
 static void reduce_with_device(const opal_reduce_t *reduce, const opal_buffer_t *near,
                                opal_work_t *work)
 {
-    opal_element_shape_t shape = opal_element_shape(reduce->reduction.element);
+    opal_element_shape_t shape = shape_of(reduce->reduction.element);
     opal_reason_t why;
     bool has_kernel = opal_accelerator->can_reduce(reduce, near, &why);
     if (!has_kernel) {

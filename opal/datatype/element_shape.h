@@ -26,6 +26,7 @@ typedef struct opal_element_shape {
         break;
 // NOLINTEND(bugprone-macro-parentheses)
 
+/* For the elements that a GPU has. */
 OPAL_HOST_DEVICE opal_element_shape_t opal_element_shape(opal_element_t element)
 {
     opal_element_shape_t shape = {0, 0, 0, 0};
@@ -36,15 +37,8 @@ OPAL_HOST_DEVICE opal_element_shape_t opal_element_shape(opal_element_t element)
         OPAL_COMPLEX_ELEMENTS(OPAL_SHAPE_OF_COMPLEX)
         OPAL_PAIR_ELEMENTS(OPAL_SHAPE_OF_PAIR)
         // NOLINTEND(bugprone-branch-clone)
-#ifndef __CUDACC__
-    case OPAL_ELEMENT_LONG_DOUBLE_INT:
-        shape.extent = (unsigned) opal_element_extent(element);
-        shape.first_size = shape.second_at = sizeof(long double);
-        shape.second_size = sizeof(int);
-        break;
     default:
-        shape.extent = shape.first_size = shape.second_at = (unsigned) opal_element_extent(element);
-#endif
+        break;
     }
     return shape;
 }
