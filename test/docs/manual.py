@@ -87,6 +87,7 @@ def faults(what: str) -> Iterator[str]:
     if what == "names":
         yield from undocumented_flags("mpirun")
         yield from undocumented_flags("ompi_info")
+    else:
         yield from stale_reference()
 
 
