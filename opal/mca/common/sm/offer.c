@@ -1,6 +1,7 @@
 /* Hands descriptors to other processes of the same user, over an abstract Unix socket. */
 #include "opal/mca/common/sm/segment.h"
 
+#include "opal/runtime/local_name.h"
 #include "opal/util/alloc.h"
 #include "opal/util/clock.h"
 #include "opal/util/hash.h"
@@ -12,7 +13,6 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* The server has its own mutex, so that it answers whatever the library is doing. */
@@ -41,26 +41,17 @@ static void answer_init(struct answer *answer)
                                           .msg_controllen = sizeof answer->control}};
 }
 
-static socklen_t address_of(uint64_t owner, struct sockaddr_un *address)
+static int open_socket(uint64_t owner, int (*claim_or_call)(const char *name))
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length =
-        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "opaline-%016" PRIx64, owner);
-    return (socklen_t) (offsetof(struct sockaddr_un, sun_path) + 1 + (size_t) length);
-}
-
-static bool peer_is_same_user(int connection)
-{
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == geteuid();
+    char name[32];
+    snprintf(name, sizeof name, "opaline-%016" PRIx64, owner);
+    return claim_or_call(name);
 }
 
 static void answer_request(int connection)
 {
     uint64_t serial;
-    if (!peer_is_same_user(connection) ||
+    if (!opal_local_name_is_own_user(connection) ||
         TEMP_FAILURE_RETRY(recv(connection, &serial, sizeof serial, 0)) != sizeof serial) {
         return;
     }
@@ -109,12 +100,10 @@ static void forget_in_child(void)
 static int start_server(void)
 {
     uint64_t owner = 0;
-    struct sockaddr_un address;
-    server.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    bool named = getrandom(&owner, sizeof owner, 0) == sizeof owner;
+    server.listener = named ? open_socket(owner, opal_local_name_claim) : -1;
     int error = OPAL_SUCCESS;
-    if (server.listener < 0 || getrandom(&owner, sizeof owner, 0) != sizeof owner ||
-        bind(server.listener, (struct sockaddr *) &address, address_of(owner, &address)) != 0 ||
-        listen(server.listener, SOMAXCONN) != 0) {
+    if (server.listener < 0 || listen(server.listener, SOMAXCONN) != 0) {
         error = opal_fail(OPAL_ERR_SYSTEM, "no socket for sharing memory could be made (%s)",
                           strerror(errno));
     }
@@ -156,17 +145,9 @@ void opal_sm_withdraw(opal_sm_key_t key)
 
 static int request(int connection, opal_sm_key_t key, int *descriptor)
 {
-    struct sockaddr_un address;
-    socklen_t length = address_of(key.owner, &address);
     struct answer answer;
     answer_init(&answer);
-    if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *) &address, length)) != 0) {
-        return opal_fail(OPAL_ERR_UNREACHABLE,
-                         "the owner of some shared memory has ended, or is in another network "
-                         "namespace (%s)",
-                         strerror(errno));
-    }
-    if (!peer_is_same_user(connection)) {
+    if (!opal_local_name_is_own_user(connection)) {
         return opal_fail(OPAL_ERR_UNREACHABLE, "some shared memory belongs to another user");
     }
     if (TEMP_FAILURE_RETRY(send(connection, &key.serial, sizeof key.serial, MSG_NOSIGNAL)) < 0 ||
@@ -187,11 +168,12 @@ static int request(int connection, opal_sm_key_t key, int *descriptor)
 
 int opal_sm_fetch(opal_sm_key_t key, int *descriptor)
 {
-    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int connection = open_socket(key.owner, opal_local_name_call);
     if (connection < 0) {
-        return opal_fail(OPAL_ERR_SYSTEM,
-                         "no socket for attaching shared memory could be made (%s)",
-                         strerror(errno));
+        return opal_fail(OPAL_ERR_UNREACHABLE,
+                         "the owner of some shared memory cannot be reached (%s)",
+                         errno == ECONNREFUSED ? "it has ended, or is in another network namespace"
+                                               : strerror(errno));
     }
     int error = request(connection, key, descriptor);
     close(connection);
