@@ -1,0 +1,194 @@
+/* Checks a put, get or accumulate, and keeps track of it until its buffers are free again. */
+#include "ompi/mca/osc/osc.h"
+
+#include "opal/util/pool.h"
+
+/* An origin that only issues must still drain its transport now and then. */
+enum { UNFINISHED_BETWEEN_POLLS = 256 };
+
+struct pending {
+    opal_work_t work;
+    ompi_win_t *win;
+    ompi_request_t *request; /* may be NULL */
+    ompi_rma_t operation;
+};
+
+static opal_pool_t pendings = {.item_size = sizeof(struct pending)};
+
+static bool accumulates(const ompi_rma_call_t *call)
+{
+    return call->kind == OMPI_RMA_ACCUMULATE || call->kind == OMPI_RMA_GET_ACCUMULATE;
+}
+
+/* With MPI_NO_OP the origin's arguments are ignored. */
+static bool has_origin(const ompi_rma_call_t *call)
+{
+    return call->kind != OMPI_RMA_GET && call->op != ompi_op(MPI_NO_OP);
+}
+
+static int check_op(const ompi_rma_call_t *call)
+{
+    ompi_datatype_t *element = call->target_datatype->element;
+    bool only_moves = call->op == ompi_op(MPI_REPLACE) || call->op == ompi_op(MPI_NO_OP);
+    if (!call->op->predefined) {
+        return opal_fail(MPI_ERR_OP,
+                         "op is a user's, but one-sided calls take predefined ones only");
+    }
+    if (call->op == ompi_op(MPI_NO_OP) && call->kind == OMPI_RMA_ACCUMULATE) {
+        return opal_fail(MPI_ERR_OP, "op is MPI_NO_OP, which only the fetching calls take");
+    }
+    if (only_moves || call->target_datatype->size == 0) {
+        return MPI_SUCCESS;
+    }
+    if (!element) {
+        return opal_fail(MPI_ERR_TYPE, "target_datatype is made of several predefined types");
+    }
+    return ompi_op_check(call->op, element);
+}
+
+static size_t bytes_of(const ompi_rma_argument_t *argument)
+{
+    return (size_t) argument->count * argument->datatype->size;
+}
+
+/* Data is read from one buffer, and must fit in each that it is written to. */
+static int measure(const ompi_rma_call_t *call, size_t *bytes)
+{
+    size_t at_target = (size_t) call->target_count * call->target_datatype->size;
+    *bytes = has_origin(call) ? bytes_of(&call->origin) : at_target;
+    if (*bytes > at_target) {
+        return opal_fail(MPI_ERR_TRUNCATE,
+                         "the origin has %zu bytes, but target_count is %lld, "
+                         "which holds %zu",
+                         *bytes, (long long) call->target_count, at_target);
+    }
+    if (call->result.datatype && *bytes > bytes_of(&call->result)) {
+        return opal_fail(MPI_ERR_TRUNCATE,
+                         "the target gives %zu bytes, but the count for the "
+                         "result is %lld, which holds %zu",
+                         *bytes, (long long) call->result.count, bytes_of(&call->result));
+    }
+    return MPI_SUCCESS;
+}
+
+/* The target of a dynamic window checks for itself. */
+static int find_offset(const ompi_rma_call_t *call, const ompi_win_t *win, MPI_Aint *offset)
+{
+    const ompi_win_target_t *target = &win->targets[call->target];
+    *offset = call->displacement;
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC) {
+        return MPI_SUCCESS;
+    }
+    if (call->displacement < 0) {
+        return opal_fail(MPI_ERR_DISP, "target_disp is %td, but must not be negative",
+                         call->displacement);
+    }
+    MPI_Aint low, end;
+    ompi_win_span(call->target_datatype->layout, (size_t) call->target_count, &low, &end);
+    if (__builtin_mul_overflow(call->displacement, target->unit, offset) || *offset < -low ||
+        *offset > target->size - end) {
+        return opal_fail(MPI_ERR_RMA_RANGE,
+                         "target_disp is %td, in units of %td bytes, and the "
+                         "data spans %td bytes from there, but the window has %td bytes on rank %d",
+                         call->displacement, target->unit, end, target->size, call->target);
+    }
+    return MPI_SUCCESS;
+}
+
+static int classify(opal_buffer_t *buffer, const ompi_rma_argument_t *argument, bool used)
+{
+    buffer->layout = NULL;
+    return used && argument->datatype
+               ? ompi_buffer_init(buffer, argument->address, argument->count, argument->datatype)
+               : MPI_SUCCESS;
+}
+
+static int describe(const ompi_rma_call_t *call, const ompi_win_t *win, ompi_rma_t *operation)
+{
+    operation->kind = call->kind;
+    operation->target = call->target;
+    operation->target_count = (size_t) call->target_count;
+    operation->target_layout = call->target_datatype->layout;
+    operation->op = call->op;
+    operation->element = call->target_datatype->element;
+    int error = find_offset(call, win, &operation->offset);
+    if (!error) {
+        error = classify(&operation->origin, &call->origin, has_origin(call));
+    }
+    if (!error) {
+        error = classify(&operation->result, &call->result, true);
+    }
+    return error ? error : classify(&operation->compare, &call->compare, true);
+}
+
+/* The user may free a datatype while its operation is under way. A comparison's is predefined. */
+static void each_layout(const ompi_rma_t *operation, void (*action)(const opal_layout_t *layout))
+{
+    action(operation->target_layout);
+    if (operation->origin.layout) {
+        action(operation->origin.layout);
+    }
+    if (operation->result.layout) {
+        action(operation->result.layout);
+    }
+}
+
+static void operation_finished(opal_work_t *work)
+{
+    struct pending *pending = OPAL_CONTAINER_OF(work, struct pending, work);
+    ompi_win_t *win = pending->win;
+    win->unfinished--;
+    win->targets[pending->operation.target].unfinished--;
+    each_layout(&pending->operation, opal_layout_release);
+    if (pending->request) {
+        ompi_request_complete(pending->request, work->error);
+    } else if (!win->error) {
+        win->error = work->error;
+    }
+    opal_pool_put(&pendings, pending);
+}
+
+static int start(const ompi_rma_call_t *call, size_t bytes, ompi_win_t *win,
+                 ompi_request_t **request)
+{
+    struct pending *pending = opal_pool_get(&pendings);
+    int error = describe(call, win, &pending->operation);
+    if (error) {
+        opal_pool_put(&pendings, pending);
+        return error;
+    }
+    pending->operation.bytes = bytes;
+    pending->win = win;
+    pending->request = request ? *request = ompi_request_new(&win->scope) : NULL;
+    each_layout(&pending->operation, opal_layout_retain);
+    win->unfinished++;
+    win->targets[call->target].unfinished++;
+
+    opal_work_open(&pending->work, operation_finished);
+    win->osc->issue(win, &pending->operation, &pending->work);
+    opal_work_drop(&pending->work, MPI_SUCCESS);
+    if (win->unfinished % UNFINISHED_BETWEEN_POLLS == UNFINISHED_BETWEEN_POLLS - 1) {
+        opal_progress();
+    }
+    return MPI_SUCCESS;
+}
+
+int ompi_win_issue(const ompi_rma_call_t *call, ompi_win_t *win, ompi_request_t **request)
+{
+    size_t bytes = 0;
+    int error = accumulates(call) ? check_op(call) : MPI_SUCCESS;
+    if (!error && call->target != MPI_PROC_NULL) {
+        error = measure(call, &bytes);
+    }
+    if (!error) {
+        error = ompi_win_enter_epoch(win, call->target);
+    }
+    if (error || bytes > 0) {
+        return error ? error : start(call, bytes, win, request);
+    }
+    if (request) {
+        *request = ompi_request_new(&win->scope);
+        ompi_request_complete(*request, MPI_SUCCESS);
+    }
+    return MPI_SUCCESS;
+}

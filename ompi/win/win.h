@@ -1,0 +1,139 @@
+/* Windows: the memory that each rank exposes, and the epochs that are open on it.
+ *
+ * This layer checks every rule of the standard and does all active-target synchronization. An osc
+ * component only moves data and keeps locks.
+ */
+#pragma once
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/request/request.h"
+#include "opal/datatype/buffer.h"
+
+/* What we know of one rank's side of the window. */
+typedef struct ompi_win_target {
+    MPI_Aint size, unit;
+    size_t unfinished; /* our operations on it that still use their origin buffers */
+    int lock;          /* that we hold on it: MPI_LOCK_SHARED, MPI_LOCK_EXCLUSIVE or zero */
+    bool lock_is_real; /* not waived with MPI_MODE_NOCHECK */
+    bool started;      /* named in the open MPI_Win_start */
+} ompi_win_target_t;
+
+typedef struct ompi_win_epochs {
+    bool fence_open; /* the last fence allows operations */
+    bool fence_used; /* and some have been issued since */
+    int locks;       /* targets that are locked */
+    bool lock_all;
+    bool started;
+    bool posted;
+    opal_work_t exposure; /* held for each origin that has not completed the posted epoch */
+} ompi_win_epochs_t;
+
+struct ompi_win {
+    ompi_scope_t scope;
+    ompi_comm_t *comm; /* private */
+    int flavor;
+    opal_buffer_t memory; /* our side, as bytes; empty in a dynamic window */
+    ompi_win_target_t *targets;
+
+    /* The memory attached to a dynamic window, in order of address. */
+    opal_buffer_t *regions;
+    size_t region_count, region_capacity;
+
+    const struct ompi_osc *osc;
+    void *osc_state;
+
+    ompi_win_epochs_t epochs;
+    size_t unfinished; /* the sum over the targets */
+    int error;         /* of an operation without a request, for the next synchronization */
+
+    ompi_info_t *hints;
+    ompi_attributes_t attributes;
+    int unit_attribute, model_attribute;
+    char name[MPI_MAX_OBJECT_NAME];
+};
+
+/* Tags on the window's communicator. A component numbers its own from OMPI_WIN_TAG_OSC. */
+enum { OMPI_WIN_TAG_POST, OMPI_WIN_TAG_COMPLETE, OMPI_WIN_TAG_OSC };
+
+/* The span [*low, *end) that `count` items touch, from their buffer's address. */
+void ompi_win_span(const opal_layout_t *layout, size_t count, MPI_Aint *low, MPI_Aint *end);
+
+/* The buffer that an operation names in our side of the window. `offset` is in bytes, and is an
+ * address in a dynamic window, where memory that is not attached is refused. */
+int ompi_win_locate(const ompi_win_t *win, MPI_Aint offset, size_t count,
+                    const opal_layout_t *layout, opal_buffer_t *buffer);
+
+/* MPI_ERR_RMA_SYNC unless an epoch allows an operation on `target`, which is then noted. */
+int ompi_win_enter_epoch(ompi_win_t *win, int target);
+
+/* MPI_ERR_RMA_SYNC if any epoch is still open. */
+int ompi_win_check_idle(const ompi_win_t *win);
+
+/* Has a request that was just started hold `work` until it is complete, and releases it then. If
+ * it could not be started, notes that `error` instead. */
+void ompi_win_track(int error, ompi_request_t *request, opal_work_t *work);
+
+/* The MPI functions. */
+
+int ompi_win_create(void *base, MPI_Aint size, MPI_Aint unit, const ompi_info_t *info,
+                    ompi_comm_t *comm, ompi_win_t **win);
+int ompi_win_allocate(int flavor, MPI_Aint size, MPI_Aint unit, const ompi_info_t *info,
+                      ompi_comm_t *comm, void *base_pointer, ompi_win_t **win);
+int ompi_win_create_dynamic(const ompi_info_t *info, ompi_comm_t *comm, ompi_win_t **win);
+int ompi_win_free(ompi_win_t **win);
+
+int ompi_win_attach(ompi_win_t *win, void *base, MPI_Aint size);
+int ompi_win_detach(ompi_win_t *win, const void *base);
+
+int ompi_win_shared_query(ompi_win_t *win, int rank, MPI_Aint *size, MPI_Count *unit,
+                          void *base_pointer);
+int ompi_win_get_group(ompi_win_t *win, ompi_group_t **group);
+int ompi_win_get_info(ompi_win_t *win, ompi_info_t **info);
+int ompi_win_set_info(ompi_win_t *win, const ompi_info_t *info);
+int ompi_win_get_attribute(ompi_win_t *win, int keyval, void *value, int *found);
+
+int ompi_win_fence(int assertions, ompi_win_t *win);
+int ompi_win_start(ompi_group_t *group, int assertions, ompi_win_t *win);
+int ompi_win_complete(ompi_win_t *win);
+int ompi_win_post(ompi_group_t *group, int assertions, ompi_win_t *win);
+int ompi_win_wait(ompi_win_t *win);
+int ompi_win_test(ompi_win_t *win, int *ended);
+
+int ompi_win_lock(int lock_type, int rank, int assertions, ompi_win_t *win);
+int ompi_win_unlock(int rank, ompi_win_t *win);
+int ompi_win_lock_all(int assertions, ompi_win_t *win);
+int ompi_win_unlock_all(ompi_win_t *win);
+
+/* Stands for a rank in ompi_win_flush. */
+enum { OMPI_WIN_ALL_TARGETS = MPI_UNDEFINED };
+
+int ompi_win_flush(int rank, bool at_target, ompi_win_t *win);
+int ompi_win_sync(ompi_win_t *win);
+
+typedef enum ompi_rma_kind {
+    OMPI_RMA_PUT,
+    OMPI_RMA_GET,
+    OMPI_RMA_ACCUMULATE,
+    OMPI_RMA_GET_ACCUMULATE,
+    OMPI_RMA_COMPARE_AND_SWAP,
+} ompi_rma_kind_t;
+
+typedef struct ompi_rma_argument {
+    const void *address;
+    MPI_Count count;
+    ompi_datatype_t *datatype; /* NULL if the call has no such buffer */
+} ompi_rma_argument_t;
+
+/* Any of the communication calls, as the user made it. A get's buffer is `result`. */
+typedef struct ompi_rma_call {
+    ompi_rma_kind_t kind;
+    ompi_rma_argument_t origin, result, compare;
+    int target;
+    MPI_Aint displacement;
+    MPI_Count target_count;
+    ompi_datatype_t *target_datatype;
+    ompi_op_t *op;
+} ompi_rma_call_t;
+
+/* `request` is NULL in the forms that give none. */
+int ompi_win_issue(const ompi_rma_call_t *call, ompi_win_t *win, ompi_request_t **request);
