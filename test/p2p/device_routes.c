@@ -1,10 +1,9 @@
 /* Device messages take the intended route, and are copied by the intended rank.
  *
- * run: standin -n 2 --mca pml ob1 --mca btl self,sm --mca pml_ob1_takeover_after 60000000 --mca
- * accelerator_cuda_absence 60000000 -- holder run: standin -n 2 --mca pml ob1 --mca btl self,sm
- * --mca accelerator_cuda_absence 60000000 -- takeover run: standin STANDIN_DEVICES=2 -n 2 --mca pml
- * ob1 --mca btl self,sm -- separate run: standin STANDIN_DEVICES=2 -n 2 --mca pml ob1 --mca btl
- * self,sm -- hidden
+ * run: standin -n 2 --mca pml_ob1_takeover_after 60000000 -- holder
+ * run: standin -n 2 -- takeover
+ * run: standin STANDIN_DEVICES=2 -n 2 -- separate
+ * run: standin STANDIN_DEVICES=2 -n 2 -- hidden
  */
 #include "opal/runtime/board.h"
 #include "test/p2p/transfer.h"
@@ -152,6 +151,10 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGUSR2);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
+    setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv("OMPI_MCA_btl", "self,sm", 1);
+    /* However slowly the test runs, only a copy makes a rank the holder. */
+    setenv("OMPI_MCA_accelerator_cuda_absence", "60000000", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     rank = world_rank();

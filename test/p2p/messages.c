@@ -3,8 +3,7 @@
  *
  * run: -n 2 -- host
  * run: -n 2 --mca common_sm_single_copy 0 --mca btl_sm_memory 0 -- host
- * run: gpu -n 2 --mca pml_ob1_stage_size 16k --mca pml_ob1_bounce_size 64k --mca
- * pml_ob1_bounce_from 20k -- any
+ * run: gpu -n 2 -- any
  */
 #include "test/p2p/transfer.h"
 
@@ -75,6 +74,10 @@ int main(int argc, char **argv)
     if (!host_only) {
         memory_require_device();
     }
+    /* Small pieces, so that messages of a modest size need many. */
+    setenv("OMPI_MCA_pml_ob1_stage_size", "16k", 0);
+    setenv("OMPI_MCA_pml_ob1_bounce_size", "24k", 0);
+    setenv("OMPI_MCA_pml_ob1_bounce_from", "8k", 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     random_t random = {argc > 2 ? strtoull(argv[2], NULL, 10) : 1};
