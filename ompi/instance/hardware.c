@@ -34,7 +34,7 @@ static hwloc_obj_t find_enclosing(hwloc_topology_t topology, hwloc_obj_type_t ty
 {
     hwloc_obj_t object = NULL;
     hwloc_bitmap_t binding = hwloc_bitmap_alloc();
-    if (binding && hwloc_get_cpubind(topology, binding, HWLOC_CPUBIND_PROCESS) == 0) {
+    if (binding && hwloc_get_cpubind(topology, binding, HWLOC_CPUBIND_THREAD) == 0) {
         hwloc_bitmap_and(binding, binding, hwloc_topology_get_topology_cpuset(topology));
         do {
             object = hwloc_get_next_obj_by_type(topology, type, object);

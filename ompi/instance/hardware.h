@@ -1,4 +1,4 @@
-/* Where this process runs in its node's hardware, by its binding at the time of asking. */
+/* Where this process runs in its node's hardware, by the binding of the thread that asks. */
 #pragma once
 
 #include "ompi/object/object.h"
