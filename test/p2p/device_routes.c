@@ -54,9 +54,16 @@ static void window_shares_launches(void)
     region_free(&region);
 }
 
-/* Rank 1 pulls the first message, and from then on it holds the GPU. */
+/* Pool memory cannot be exported, so rank 1 has to make this copy. */
+static void let_rank_1_hold_the_gpu(void)
+{
+    move(0, MEMORY_DEVICE, MEMORY_POOL);
+    expect_counts(OPAL_PATH_IPC, 0, 1);
+}
+
 static void holder(void)
 {
+    let_rank_1_hold_the_gpu();
     for (int i = 0; i < 4; i++) {
         move(i % 2, MEMORY_DEVICE, MEMORY_DEVICE);
     }
@@ -66,8 +73,6 @@ static void holder(void)
 
     move(0, MEMORY_POOL, MEMORY_DEVICE);
     expect_counts(OPAL_PATH_IPC, 1, 0);
-    move(0, MEMORY_DEVICE, MEMORY_POOL);
-    expect_counts(OPAL_PATH_IPC, 0, 1);
     move(0, MEMORY_POOL, MEMORY_MANAGED);
     expect_counts(OPAL_PATH_BOUNCED, 1, 0);
     expect_counts(OPAL_PATH_STAGED, 0, 0);
@@ -79,7 +84,7 @@ static void holder(void)
 /* The holder starts a send, and stays out of MPI until the receiver signals that it has it. */
 static void takeover(void)
 {
-    move(0, MEMORY_DEVICE, MEMORY_DEVICE);
+    let_rank_1_hold_the_gpu();
     region_t region = region_new((side_t){.kind = MEMORY_DEVICE}, BYTES, rank ? BYTES : 0, 2);
     int holder_pid = getpid();
     MPI_Bcast(&holder_pid, 1, MPI_INT, 1, WORLD);
@@ -95,7 +100,7 @@ static void takeover(void)
         MPI_Recv(region.start, BYTES, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
         kill(holder_pid, SIGUSR2);
     }
-    expect_counts(OPAL_PATH_IPC, 1, 1);
+    expect_counts(OPAL_PATH_IPC, 1, 0);
     region_check(&region, BYTES, 2);
     region_free(&region);
 }

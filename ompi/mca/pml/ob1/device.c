@@ -71,10 +71,11 @@ bool ob1_open_peer_buffer(ob1_peer_t *peer, const opal_shared_buffer_t *shared,
 static void copy_done(opal_work_t *work)
 {
     copy_t *copy = (copy_t *) work;
-    ob1_notify(copy->peer, copy->notice, copy->subject, work->error, copy->operation);
+    /* The mapping goes first, since the peer may free its memory as soon as it hears. */
     if (copy->has_mapping) {
         opal_buffer_close(&copy->mapped);
     }
+    ob1_notify(copy->peer, copy->notice, copy->subject, work->error, copy->operation);
     copies_for_receivers -= copy->notice == OB1_DONE;
     opal_work_drop(copy->operation, work->error);
     free(copy);
