@@ -2,6 +2,7 @@
 #include "ompi/instance/world.h"
 
 #include "ompi/attribute/attribute.h"
+#include "ompi/dynamic/dynamic.h"
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
@@ -121,6 +122,9 @@ int ompi_init_thread(int required, int *provided)
     error =
         ompi_comm_predefine(MPI_COMM_WORLD, "MPI_COMM_WORLD", opal_name(job->number, 0), job->size);
     error = error ? error : ompi_comm_predefine(MPI_COMM_SELF, "MPI_COMM_SELF", job->self, 1);
+    if (!error && job->spawned) {
+        error = ompi_dynamic_open();
+    }
     if (error) {
         end_world();
         return error;

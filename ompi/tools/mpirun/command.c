@@ -295,7 +295,9 @@ static int parse_app(mpirun_command_t *command, char *const **words)
         }
     }
     for (; **words && strcmp(**words, ":") != 0; ++*words) {
-        mpirun_words_add(&app->arguments, "%s", **words);
+        /* An argument that is just a colon is written with a backslash before it. */
+        bool is_escaped = strcmp(**words + strspn(**words, "\\"), ":") == 0;
+        mpirun_words_add(&app->arguments, "%s", **words + is_escaped);
     }
     if (app->arguments.count == 0 && !command->wants_help && !command->wants_version) {
         return opal_fail(OPAL_ERR_BAD_VALUE, "no program is given.\nThe usual form is: mpirun -n 4 "

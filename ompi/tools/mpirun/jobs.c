@@ -4,6 +4,7 @@
 #include "ompi/tools/mpirun/groups.h"
 #include "ompi/tools/mpirun/output.h"
 #include "ompi/tools/mpirun/server.h"
+#include "opal/runtime/launcher.h"
 #include "opal/util/alloc.h"
 
 #include <errno.h>
@@ -151,6 +152,7 @@ int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started)
                           .size = size,
                           .processes = opal_alloc((size_t) size, sizeof(pid_t)),
                           .first_absent = -1};
+    job->is_spawned = job->number > 1 || getenv(OPAL_PARENT_PORT_VARIABLE);
     opal_list_append(&mpirun_jobs, &job->link);
 
     int error = check_file_limit(ranks_on_node);
@@ -186,6 +188,6 @@ void mpirun_job_free(mpirun_job_t *job)
 const char *mpirun_rank_label(const mpirun_job_t *job, int rank)
 {
     static char label[32];
-    snprintf(label, sizeof label, "%srank %d", job->number > 1 ? "spawned " : "", rank);
+    snprintf(label, sizeof label, "%srank %d", job->is_spawned ? "spawned " : "", rank);
     return label;
 }

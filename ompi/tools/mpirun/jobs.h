@@ -9,6 +9,7 @@
 typedef struct mpirun_job {
     opal_link_t link;
     int number; /* from 1, in the order of starting */
+    bool is_spawned;
     int size;
     int running;
     pid_t *processes; /* by rank; zero once it has been reaped */
@@ -29,5 +30,5 @@ int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started);
 /* Frees a job whose ranks have all been reaped. */
 void mpirun_job_free(mpirun_job_t *job);
 
-/* "rank 1", or for a later job "spawned rank 1". Lasts until the next call. */
+/* "rank 1", or "spawned rank 1". Lasts until the next call. */
 const char *mpirun_rank_label(const mpirun_job_t *job, int rank);

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 /* A closed one would be taken by the first file that is opened, and then be read or written. */
@@ -55,6 +56,10 @@ static int run(mpirun_plan_t *plan, char *const *words)
     leave_outer_job();
     mpirun_set_variables(plan->command.environment.items);
 
+    /* We are the helper of a process that spawns, and its children must not outlive it. */
+    if (getenv(OPAL_PARENT_PORT_VARIABLE)) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    }
     int error;
     if ((error = take_default_timeout(&plan->command)) || (error = opal_mca_check()) ||
         (error = mpirun_machine_open(&machine, &plan->command.policy)) ||

@@ -53,6 +53,9 @@ static void judge_exit(mpirun_job_t *job, int rank, int status)
     } else if (code) {
         blame(job, rank, state == OPAL_RANK_FINISHED ? MPIRUN_CAUSE_EXIT_CODE : MPIRUN_CAUSE_FAULT,
               code, "exited with code %d", code);
+    } else if (state == OPAL_RANK_OUTSIDE && job->is_spawned) {
+        blame(job, rank, MPIRUN_CAUSE_FAULT, 1,
+              "exited without calling MPI_Init, which its parents wait for");
     } else if (state == OPAL_RANK_OUTSIDE && job->first_absent < 0) {
         job->first_absent = rank;
     }

@@ -1,0 +1,148 @@
+/* Starts a spawned job through PMIx, or with an mpirun of this process's own. */
+#include "ompi/dynamic/start.h"
+
+#include "ompi/instance/instance.h"
+#include "opal/runtime/job.h"
+#include "opal/util/alloc.h"
+#include "opal/util/lock.h"
+#include "opal/util/prefix.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct helper {
+    ompi_helper_t state;
+    opal_link_t link;
+    pthread_t thread;
+    char **words;
+    size_t count, capacity;
+};
+
+static opal_list_t helpers;
+static pid_t finalized_process;
+
+/* Takes over `word`. */
+static void add(struct helper *helper, char *word)
+{
+    helper->words = opal_grow(helper->words, helper->count, &helper->capacity, sizeof word);
+    helper->words[helper->count++] = word;
+}
+
+static void add_flag(struct helper *helper, const char *flag, const char *value)
+{
+    add(helper, opal_strdup(flag));
+    add(helper, opal_strdup(value));
+}
+
+static void add_app(struct helper *helper, const pmix_app_t *app)
+{
+    add(helper, opal_format("-n=%d", app->maxprocs));
+    add_flag(helper, "--host", app->ninfo ? app->info->value.data.string : "localhost");
+    add_flag(helper, "--wdir", app->cwd);
+    for (char **setting = app->env; *setting; setting++) {
+        add_flag(helper, "-x", *setting);
+    }
+    add(helper, opal_strdup("--"));
+    for (char **word = app->argv; *word; word++) {
+        bool is_colon = strcmp(*word + strspn(*word, "\\"), ":") == 0;
+        add(helper, opal_format("%s%s", is_colon ? "\\" : "", *word));
+    }
+}
+
+/* mpirun asks to be killed when the thread that started it ends, so this one waits for it. */
+static void *run_helper(void *argument)
+{
+    struct helper *helper = argument;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    pid_t process;
+    int status = 0;
+    if (posix_spawn(&process, helper->words[0], NULL, &attributes, helper->words, environ) == 0) {
+        waitpid(process, &status, 0);
+    }
+    posix_spawnattr_destroy(&attributes);
+    for (size_t i = 0; i < helper->count; i++) {
+        free(helper->words[i]);
+    }
+    free(helper->words);
+
+    helper->state.ended = true;
+    if (status && helper->state.children_met) {
+        opal_job_abort(WIFEXITED(status) ? WEXITSTATUS(status) : 1, "a spawned job failed");
+    }
+    return NULL;
+}
+
+static void note_finalized(void)
+{
+    finalized_process = getpid();
+}
+
+/* Like mpirun, this process outlasts its children. After a fault they are killed instead. */
+__attribute__((destructor)) static void wait_for_helpers(void)
+{
+    OPAL_LIST_EACH (helper, &helpers, struct helper, link) {
+        if (finalized_process == getpid()) {
+            pthread_join(helper->thread, NULL);
+        }
+    }
+}
+
+static int start_helper(const pmix_app_t *apps, int count, ompi_helper_t **started)
+{
+    char *mpirun = opal_format("%s/bin/mpirun", opal_install_prefix());
+    if (access(mpirun, X_OK) != 0) {
+        int error = opal_fail(MPI_ERR_SPAWN, "%s cannot be run (%s)", mpirun, strerror(errno));
+        free(mpirun);
+        return error;
+    }
+    struct helper *helper = opal_alloc(1, sizeof *helper);
+    add(helper, mpirun);
+    add_flag(helper, "--stdin", "none");
+    add_flag(helper, "--bind-to", "none");
+    /* It cannot see whether the parents are at work. */
+    add_flag(helper, "-x", "OMPI_MCA_opal_hang_report=0");
+    for (int i = 0; i < count; i++) {
+        add_app(helper, &apps[i]);
+        add(helper, i + 1 < count ? opal_strdup(":") : NULL);
+    }
+    int error = opal_thread_start(&helper->thread, "opal-spawn", run_helper, helper);
+    if (!error) {
+        opal_list_append(&helpers, &helper->link);
+        finalized_process = 0;
+        ompi_instance_at_close(note_finalized);
+        *started = &helper->state;
+    }
+    return error;
+}
+
+int ompi_start_job(const pmix_app_t *apps, int count, ompi_helper_t **helper)
+{
+    pmix_status_t status = PMIX_ERR_NOT_SUPPORTED;
+    if (opal_launcher_is_connected()) {
+        pmix_info_t info[] = {
+            OPAL_PMIX_INFO(PMIX_MAPBY, PMIX_STRING, string, "slot:oversubscribe"),
+            OPAL_PMIX_INFO(PMIX_BINDTO, PMIX_STRING, string, "none"),
+        };
+        pmix_nspace_t name_space;
+        opal_unlock();
+        status = PMIx_Spawn(info, OPAL_COUNT_OF(info), apps, (size_t) count, name_space);
+        opal_lock();
+    }
+    if (status == PMIX_ERR_NOT_SUPPORTED) {
+        return start_helper(apps, count, helper);
+    }
+    if (status != PMIX_SUCCESS) {
+        return opal_fail(MPI_ERR_SPAWN, "the launcher could not start \"%s\"%s (%s)", apps->cmd,
+                         count > 1 ? " and the other commands" : "", PMIx_Error_string(status));
+    }
+    return MPI_SUCCESS;
+}
