@@ -194,6 +194,11 @@ static void check_standin(void)
     MUST(cuStreamQuery, NULL);
     memory_read(&got, memory, 1);
     CHECK_EQUAL(got, 'b');
+    MUST(cuMemcpyHtoD, (uintptr_t) memory, "c", 1);
+    MUST(cuPointerSetAttribute, &(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+         (uintptr_t) memory);
+    memory_read(&got, memory, 1);
+    CHECK_EQUAL(got, 'c');
     CHECK_EQUAL(DRIVER(cuMemcpyHtoD)((uintptr_t) memory, "bc", 2), CUDA_ERROR_INVALID_VALUE);
 
     uint64_t calls = standin()->calls("cuCtxSynchronize");

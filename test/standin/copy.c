@@ -74,6 +74,14 @@ static bool must_land(const region_t *to, const region_t *from, bool synchronous
             (from && (from->kind >= REGION_MANAGED || wants_synchronous_copies(from))));
 }
 
+static void note_synchronous(uintptr_t address, const stream_t *stream)
+{
+    region_t *region = region_at(address);
+    if (region) {
+        region->synchronous_copy = stream_mark(stream);
+    }
+}
+
 static CUresult submit(struct copy copy, CUstream handle, bool synchronous)
 {
     enum { STAGING_LIMIT = 64 << 20 };
@@ -100,6 +108,10 @@ static CUresult submit(struct copy copy, CUstream handle, bool synchronous)
     *queued = copy;
     if (copy.staged) {
         copy_rows(&copy, queued->rows, copy.width, source, copy.from.pitch);
+    }
+    if (synchronous) {
+        note_synchronous(copy.to.address, stream);
+        note_synchronous(copy.from.address, stream);
     }
     return waits ? stream_finish(stream) : CUDA_SUCCESS;
 }
@@ -243,6 +255,9 @@ static CUresult submit_fill(struct fill fill, CUstream handle, bool synchronous)
         return CUDA_ERROR_INVALID_VALUE;
     }
     *(struct fill *) stream_add(stream, run_fill, sizeof fill) = fill;
+    if (synchronous) {
+        note_synchronous(fill.address, stream);
+    }
     const region_t *region = region_at(fill.address);
     bool waits = synchronous && (is_pinned(region) || wants_synchronous_copies(region));
     return waits ? stream_finish(stream) : CUDA_SUCCESS;

@@ -11,6 +11,11 @@
 #define EXPORTED __attribute__((visibility("default")))
 #pragma GCC visibility push(hidden)
 
+/* A point in a stream. A zeroed mark has been passed. */
+typedef struct mark {
+    uint64_t stream_id, operations;
+} mark_t;
+
 /* calls.c: the way in */
 
 enum needs {
@@ -147,6 +152,7 @@ typedef struct region {
     unsigned long long id;
     block_t block; /* held */
     bool synchronous_copies;
+    mark_t synchronous_copy; /* the latest that touched it and may have returned early */
     int opens;
     CUmemoryPool pool;
     /* Of a mapping */
@@ -199,11 +205,6 @@ typedef struct operation {
     size_t size;
     _Alignas(16) char argument[];
 } operation_t;
-
-/* A point in a stream. A zeroed mark has been passed. */
-typedef struct mark {
-    uint64_t stream_id, operations;
-} mark_t;
 
 /* Resolves the default streams too, and fails as the stream's context does. */
 CUresult stream_find(CUstream handle, stream_t **stream);

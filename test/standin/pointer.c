@@ -101,6 +101,7 @@ DRIVER_CALL(cuPointerSetAttribute, NEEDS_INIT,
         return CUDA_ERROR_NOT_SUPPORTED;
     }
     region->synchronous_copies = *(const unsigned *) value != 0;
+    mark_wait(region->synchronous_copy);
     return CUDA_SUCCESS;
 }
 
