@@ -2,6 +2,7 @@
 #include "ompi/communicator/communicator.h"
 
 #include "ompi/attribute/attribute.h"
+#include "ompi/dynamic/dynamic.h"
 #include "ompi/errhandler/codes.h"
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/info/info.h"
@@ -130,6 +131,9 @@ int ompi_comm_free(ompi_comm_t **comm)
     int error = ompi_attributes_clear(leaving, &leaving->attributes);
     if (!error && leaving->bsend) {
         error = ompi_bsend_release(&leaving->bsend);
+    }
+    if (!error && leaving == ompi_comm_parent) {
+        ompi_comm_parent = NULL;
     }
     return error ? error : OMPI_FREE_HANDLE(comm);
 }
