@@ -3,6 +3,7 @@
 
 #include "ompi/mca/coll/collectives.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/mpiext/cuda/tracing.h"
 #include "ompi/op/op.h"
 #include "opal/mca/accelerator/accelerator.h"
 #include "opal/mca/mca.h"
@@ -40,6 +41,7 @@ static const struct layer {
     {join_job, leave_job},
     {opal_progress_open, opal_progress_close},
     {opal_accelerator_open, opal_accelerator_close},
+    {ompi_tracing_open, NULL},
     {ompi_datatype_open, ompi_datatype_close},
     {ompi_op_open, NULL},
     {ompi_pml_open, ompi_pml_close},

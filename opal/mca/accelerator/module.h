@@ -24,7 +24,7 @@ typedef struct opal_reduce {
 } opal_reduce_t;
 
 typedef struct opal_accelerator {
-    void (*close)(void);
+    void (*close)(void); /* may be NULL */
     bool (*is_usable)(opal_reason_t *why);
 
     /* Describes the allocation that holds one byte. Called once opal_device_tripwire is set off. */
@@ -62,6 +62,11 @@ typedef struct opal_accelerator {
     bool (*is_shared)(const opal_buffer_t *mine, uint64_t device);
     void (*note_arrival)(const opal_buffer_t *buffer);
     int (*holder)(const opal_buffer_t *buffer);
+
+    /* Mark nested ranges in a thread for a profiler, with no lock. The first is NULL if not wanted.
+     */
+    void (*range_push)(const char *name);
+    void (*range_pop)(void);
 } opal_accelerator_t;
 
 /* The selected module, between opal_accelerator_open and opal_accelerator_close. */

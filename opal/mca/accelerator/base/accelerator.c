@@ -1,4 +1,5 @@
 /* Selects the accelerator, and passes on to it the calls that concern device memory. */
+#include "opal/mca/accelerator/base/driver_watch.h"
 #include "opal/mca/accelerator/module.h"
 #include "opal/mca/mca.h"
 
@@ -28,6 +29,7 @@ int opal_accelerator_open(void)
     int error = opal_mca_select("accelerator", &selected, 1, &count);
     if (!error) {
         opal_accelerator = selected.module;
+        opal_cuda_driver_watch();
     }
     return error;
 }
@@ -35,10 +37,10 @@ int opal_accelerator_open(void)
 void opal_accelerator_close(void)
 {
     opal_device_tripwire = &never_set_off;
-    if (opal_accelerator) {
+    if (opal_accelerator && opal_accelerator->close) {
         opal_accelerator->close();
-        opal_accelerator = NULL;
     }
+    opal_accelerator = NULL;
 }
 
 bool opal_accelerator_is_usable(opal_reason_t *why)

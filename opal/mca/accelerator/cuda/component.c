@@ -4,6 +4,7 @@
 #include "opal/mca/accelerator/cuda/lane.h"
 #include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/pin.h"
+#include "opal/mca/accelerator/cuda/ranges.h"
 #include "opal/mca/accelerator/cuda/scratch.h"
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/transfer.h"
@@ -53,6 +54,11 @@ static const opal_param_t params[] = {
      .help =
          "Wait for all work on a buffer's GPU before using the buffer, to track down races with "
          "kernels"},
+    {.name = "nvtx",
+     .type = OPAL_PARAM_BOOL,
+     .storage = &cuda_settings.nvtx,
+     .fallback = "false",
+     .help = "Show MPI calls and their GPU work as NVTX ranges, for Nsight Systems"},
     {.name = "absence",
      .type = OPAL_PARAM_INT,
      .storage = &cuda_settings.absence,
@@ -134,7 +140,8 @@ static void *cuda_query(opal_reason_t *why)
         return opal_decline(why, "opal_cuda_support is off");
     }
     cuda_turns_open();
-    cuda_driver_watch();
+    module.range_push = cuda_settings.nvtx ? cuda_range_push : NULL;
+    module.range_pop = cuda_range_pop;
     return &module;
 }
 

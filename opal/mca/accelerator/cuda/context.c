@@ -34,13 +34,15 @@ static CUresult make_current(CUcontext handle, cuda_visit_t *visit)
         return result;
     }
     visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    visit->relaxed = !cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
     return CUDA_SUCCESS;
 }
 
 void cuda_leave(cuda_visit_t *visit)
 {
-    cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    if (visit->relaxed) {
+        cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    }
     if (visit->pushed) {
         CUcontext popped;
         cu.cuCtxPopCurrent(&popped);
@@ -61,7 +63,7 @@ static CUresult make_page(cuda_context_t *context)
 CUresult cuda_enter(cuda_context_t *context, cuda_visit_t *visit)
 {
     if (context->dead) {
-        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+        return context->dead;
     }
     CUresult result = make_current(context->handle, visit);
     if (!result && !context->page) {
@@ -86,7 +88,7 @@ static void let_go(cuda_context_t *context)
 
 static void bury(cuda_context_t *context)
 {
-    context->dead = true;
+    context->dead = CUDA_ERROR_CONTEXT_IS_DESTROYED;
     let_go(context);
 }
 
@@ -144,7 +146,8 @@ static CUresult describe_device(cuda_context_t *context)
     return CUDA_SUCCESS;
 }
 
-static OPAL_COLD int add_context(CUcontext handle, unsigned long long id, cuda_context_t **added)
+static OPAL_COLD CUresult add_context(CUcontext handle, unsigned long long id,
+                                      cuda_context_t **added)
 {
     OPAL_LIST_EACH (context, &cuda_contexts, cuda_context_t, link) {
         if (cuda_context_is_alive(context) && context->handle == handle) {
@@ -162,32 +165,32 @@ static OPAL_COLD int add_context(CUcontext handle, unsigned long long id, cuda_c
     }
     if (result) {
         free(context);
-        return cuda_fail(result, "asking about the buffer's GPU");
+        return result;
     }
     opal_list_insert(&cuda_contexts, cuda_contexts.first, &context->link);
     *added = context;
-    return OPAL_SUCCESS;
+    return CUDA_SUCCESS;
 }
 
 /* After a reset the handle is the same, and the id is not. */
-int cuda_context_find(CUcontext handle, cuda_context_t **context)
+CUresult cuda_context_find(CUcontext handle, cuda_context_t **context)
 {
     unsigned long long id;
     CUresult result = cu.cuCtxGetId(handle, &id);
     if (result) {
-        return cuda_fail(result, "asking about the buffer's context");
+        return result;
     }
     OPAL_LIST_EACH (known, &cuda_contexts, cuda_context_t, link) {
         if (known->id == id && !known->dead) {
             *context = known;
-            return OPAL_SUCCESS;
+            return CUDA_SUCCESS;
         }
     }
     return add_context(handle, id, context);
 }
 
 /* If the program has memory on a device and no context there, we keep the primary one alive. */
-static int find_primary(int ordinal, cuda_context_t **context)
+static CUresult find_primary(int ordinal, cuda_context_t **context)
 {
     CUdevice device;
     CUcontext handle;
@@ -197,25 +200,40 @@ static int find_primary(int ordinal, cuda_context_t **context)
     result = result ? result : cu.cuDevicePrimaryCtxGetState(device, &flags, &active);
     result = result ? result : cu.cuDevicePrimaryCtxRetain(&handle, device);
     if (result) {
-        return cuda_fail(result, "finding a context on the buffer's GPU");
+        return result;
     }
-    int error = cuda_context_find(handle, context);
-    if (error || active) {
+    result = cuda_context_find(handle, context);
+    if (result || active) {
         cu.cuDevicePrimaryCtxRelease(device);
     } else {
         (*context)->retained = true;
     }
-    return error;
+    return result;
 }
 
-int cuda_context_for_device(int ordinal, cuda_context_t **context)
+CUresult cuda_context_for_device(int ordinal, cuda_context_t **context)
 {
     CUcontext current = NULL;
     if (!cu.cuCtxGetCurrent(&current) && current && !cuda_context_find(current, context) &&
         (*context)->ordinal == ordinal) {
-        return OPAL_SUCCESS;
+        return CUDA_SUCCESS;
     }
     return find_primary(ordinal, context);
+}
+
+cuda_context_t *cuda_context_unreachable(CUresult why)
+{
+    OPAL_LIST_EACH (known, &cuda_contexts, cuda_context_t, link) {
+        if (!known->handle && known->dead == why) {
+            return known;
+        }
+    }
+    cuda_context_t *context = opal_alloc(1, sizeof *context);
+    context->dead = why;
+    context->ordinal = -1;
+    context->device_name = 1;
+    opal_list_append(&cuda_contexts, &context->link);
+    return context;
 }
 
 static void close_context(cuda_context_t *context)

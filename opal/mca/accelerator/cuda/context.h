@@ -55,7 +55,8 @@ typedef struct opal_device_context {
     uint64_t device_name; /* as opal_device_of */
     size_t device_bytes;
     int processors;
-    bool dead, under_mps, can_use_pinned, retained, syncs_all_copies;
+    CUresult dead; /* the error that entering gives, once it has died */
+    bool under_mps, can_use_pinned, retained, syncs_all_copies;
 
     /* A pinned page for the lanes' flags. Its registration lasts as long as the context. */
     uint64_t *page;
@@ -86,10 +87,13 @@ typedef struct opal_device_context {
 extern opal_list_t cuda_contexts;
 
 /* The record of a live context. */
-int cuda_context_find(CUcontext handle, cuda_context_t **context);
+CUresult cuda_context_find(CUcontext handle, cuda_context_t **context);
 
 /* A context for memory that has none: the thread's if it is on that device, else the primary. */
-int cuda_context_for_device(int ordinal, cuda_context_t **context);
+CUresult cuda_context_for_device(int ordinal, cuda_context_t **context);
+
+/* A dead context that stands for one that could not be reached. */
+cuda_context_t *cuda_context_unreachable(CUresult why);
 
 /* Lets go of all that was kept for a context that has died. It makes one cheap driver call. */
 bool cuda_context_is_alive(cuda_context_t *context);
@@ -101,7 +105,7 @@ void cuda_contexts_close(void);
 /* Driver calls are made between these two, which may nest. They leave the thread as they found it,
  * and keep clear of a stream capture in another thread. Leave only if entering succeeded. */
 typedef struct cuda_visit {
-    bool pushed;
+    bool pushed, relaxed;
     CUstreamCaptureMode capture_mode;
 } cuda_visit_t;
 

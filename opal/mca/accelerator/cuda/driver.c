@@ -1,24 +1,12 @@
-/* Notices that the program has loaded the driver, and finds its functions. */
+/* Finds the driver's functions, starts it when asked, and words its errors. */
 #include "opal/mca/accelerator/cuda/driver.h"
 
-#include "opal/datatype/buffer.h"
-#include "opal/util/alloc.h"
+#include "opal/mca/accelerator/base/driver_watch.h"
 
 #include <dlfcn.h>
-#include <link.h>
-#include <string.h>
-
-#define DRIVER_FILE "libcuda.so.1"
-
-struct library_search {
-    unsigned long long loads; /* by the process, when it was last searched */
-    bool started;
-    char *found;
-};
 
 cuda_driver_t cu;
 
-static const uintptr_t set_off = 1;
 static void *library;
 
 static void find_functions(void)
@@ -40,74 +28,12 @@ static void find_functions(void)
     }
 }
 
-static bool load(const char *file, int flags)
-{
-    library = dlopen(file, RTLD_LAZY | flags);
-    if (library) {
-        find_functions();
-        opal_device_tripwire = &set_off;
-    }
-    return library;
-}
-
-static int search_library(struct dl_phdr_info *info, size_t size OPAL_UNUSED, void *context)
-{
-    struct library_search *search = context;
-    if (!search->started && info->dlpi_adds == search->loads) {
-        return 1;
-    }
-    search->started = true;
-    search->loads = info->dlpi_adds;
-    const char *slash = strrchr(info->dlpi_name, '/');
-    if (strncmp(slash ? slash + 1 : info->dlpi_name, "libcuda.so", strlen("libcuda.so")) == 0) {
-        search->found = opal_strdup(info->dlpi_name);
-    }
-    return search->found != NULL;
-}
-
 bool cuda_driver_is_loaded(void)
 {
-    static unsigned long long loads;
-    if (!library) {
-        struct library_search search = {.loads = loads};
-        dl_iterate_phdr(search_library, &search);
-        loads = search.loads;
-        if (search.found) {
-            load(search.found, RTLD_NOLOAD);
-            free(search.found);
-        }
+    if (!library && (library = opal_cuda_driver_if_loaded())) {
+        find_functions();
     }
     return cu.cuPointerGetAttributes != NULL;
-}
-
-static int note_name(struct dl_phdr_info *info, size_t size OPAL_UNUSED, void *context)
-{
-    char **name = context;
-    free(*name);
-    *name = opal_strdup(info->dlpi_name);
-    return 0;
-}
-
-/* The loader appends to a list, so the link after today's last library stays null until another is
- * loaded. That library is kept from being unloaded, and its link with it. */
-static const volatile uintptr_t *find_last_link(void)
-{
-    char *name = NULL;
-    dl_iterate_phdr(note_name, (void *) &name);
-    void *last = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    free(name);
-    struct link_map *map;
-    if (!last || dlinfo(last, RTLD_DI_LINKMAP, (void *) &map) != 0) {
-        return &set_off;
-    }
-    return (const volatile uintptr_t *) &map->l_next;
-}
-
-/* The search comes second, so that a driver that is loaded meanwhile is caught by one of them. */
-void cuda_driver_watch(void)
-{
-    const volatile uintptr_t *last_link = find_last_link();
-    opal_device_tripwire = cuda_driver_is_loaded() ? &set_off : last_link;
 }
 
 bool cuda_driver_is_complete(opal_reason_t *why)
@@ -123,8 +49,11 @@ bool cuda_driver_is_complete(opal_reason_t *why)
 
 bool cuda_driver_start(opal_reason_t *why)
 {
-    if (!cuda_driver_is_loaded() && !library && !load(DRIVER_FILE, 0)) {
+    if (!opal_cuda_driver_if_loaded() && !dlopen(OPAL_CUDA_DRIVER_FILE, RTLD_LAZY)) {
         return opal_decline(why, "the CUDA driver could not be loaded: %s", dlerror());
+    }
+    if (!cuda_driver_is_loaded()) {
+        return opal_decline(why, OPAL_CUDA_DRIVER_FILE " is not a CUDA driver");
     }
     if (!cuda_driver_is_complete(why)) {
         return false;
@@ -135,8 +64,9 @@ bool cuda_driver_start(opal_reason_t *why)
         result = cu.cuDeviceGetCount(&devices);
     }
     if (result == CUDA_ERROR_STUB_LIBRARY) {
-        return opal_decline(why, DRIVER_FILE " is the toolkit's stub, not a driver; take the "
-                                             "stubs folder out of LD_LIBRARY_PATH");
+        return opal_decline(why,
+                            OPAL_CUDA_DRIVER_FILE " is the toolkit's stub, not a driver; take the "
+                                                  "stubs folder out of LD_LIBRARY_PATH");
     }
     if (result == CUDA_ERROR_NO_DEVICE || (!result && devices == 0)) {
         return opal_decline(why, "the CUDA driver sees no device; check nvidia-smi and "

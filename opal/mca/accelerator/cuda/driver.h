@@ -65,9 +65,6 @@ typedef struct cuda_driver {
 /* Filled once the driver is loaded, for the life of the process. */
 extern cuda_driver_t cu;
 
-/* Aims opal_device_tripwire, so that it goes off when the driver may have been loaded. */
-void cuda_driver_watch(void);
-
 /* Whether the program has loaded a driver that can say what a pointer is. */
 bool cuda_driver_is_loaded(void);
 

@@ -2,6 +2,8 @@
 #include "opal/mca/accelerator/cuda/lane.h"
 
 #include "opal/mca/accelerator/cuda/batch.h"
+#include "opal/mca/accelerator/cuda/ranges.h"
+#include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/module.h"
 #include "opal/util/clock.h"
 #include "opal/util/pool.h"
@@ -13,6 +15,14 @@ struct hold {
     opal_link_t link;
     opal_work_t *work;
     uint64_t ticket;
+    uint64_t range;
+};
+
+static const char *const range_names[CUDA_LANE_COUNT] = {
+    [CUDA_LANE_KERNELS] = "MPI kernel",
+    [CUDA_LANE_UPLOAD] = "MPI copy to GPU",
+    [CUDA_LANE_DOWNLOAD] = "MPI copy from GPU",
+    [CUDA_LANE_DEVICE_TO_DEVICE] = "MPI copy between GPUs",
 };
 
 static void start_gathered(opal_task_t *task);
@@ -47,6 +57,7 @@ void cuda_lane_hold(cuda_context_t *context, cuda_lane_kind_t kind, opal_work_t 
     struct hold *hold = opal_pool_get(&hold_pool);
     hold->work = work;
     hold->ticket = lane->issued + 1;
+    hold->range = cuda_settings.nvtx ? cuda_range_start(range_names[kind]) : 0;
     opal_work_hold(work);
     opal_list_append(&lane->holds, &hold->link);
     lane->has_unticketed = true;
@@ -158,6 +169,9 @@ static void poll_lane(cuda_context_t *context, cuda_lane_kind_t kind)
     while ((hold = OPAL_LIST_ITEM(lane->holds.first, struct hold, link)) &&
            hold->ticket <= ticket_reached(lane)) {
         opal_work_t *work = hold->work;
+        if (hold->range) {
+            cuda_range_end(hold->range);
+        }
         opal_list_pop(&lane->holds);
         opal_pool_put(&hold_pool, hold);
         hold_count--;

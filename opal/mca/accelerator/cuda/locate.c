@@ -85,16 +85,12 @@ CUresult cuda_sync_if_asked(cuda_context_t *context)
     return result;
 }
 
-static int describe(const struct pointer_facts *facts, opal_memory_t *memory)
+static CUresult describe(const struct pointer_facts *facts, opal_memory_t *memory)
 {
-    opal_reason_t why;
-    if (!cuda_driver_is_complete(&why)) {
-        return opal_fail(OPAL_ERR_DEVICE, "the buffer is in GPU memory, but %s", why.text);
-    }
-    int error = facts->context ? cuda_context_find(facts->context, &memory->context)
-                               : cuda_context_for_device(facts->ordinal, &memory->context);
-    if (error) {
-        return error;
+    CUresult result = facts->context ? cuda_context_find(facts->context, &memory->context)
+                                     : cuda_context_for_device(facts->ordinal, &memory->context);
+    if (result) {
+        return result;
     }
     memory->traits = facts->context ? 0 : CUDA_CONTEXTLESS;
     memory->allocation_id = facts->id;
@@ -111,9 +107,17 @@ static int describe(const struct pointer_facts *facts, opal_memory_t *memory)
 
     bool is_safe = memory->kind <= OPAL_MEMORY_PINNED ||
                    (facts->context ? facts->syncs_copies : memory->context->syncs_all_copies);
-    CUresult result = is_safe ? CUDA_SUCCESS : sync_copies(memory);
-    result = result ? result : cuda_sync_if_asked(memory->context);
-    return result ? cuda_fail(result, "waiting for earlier work on the buffer") : OPAL_SUCCESS;
+    result = is_safe ? CUDA_SUCCESS : sync_copies(memory);
+    return result ? result : cuda_sync_if_asked(memory->context);
+}
+
+/* To fail the call here would leave its peers waiting. Every copy of this memory fails instead, and
+ * the protocols tell them. */
+static OPAL_COLD void describe_failure(CUresult result, opal_memory_t *memory)
+{
+    *memory = (opal_memory_t){.kind = OPAL_MEMORY_DEVICE,
+                              .context = cuda_context_unreachable(result),
+                              .allocation_size = SIZE_MAX};
 }
 
 static bool means_no_cuda(CUresult result)
@@ -131,11 +135,20 @@ int cuda_locate(uintptr_t address, opal_memory_t *memory)
     struct pointer_facts facts = {0};
     CUresult result = ask(address, &facts);
     if (result) {
-        return means_no_cuda(result) || opal_address_is_readable(address)
-                   ? OPAL_SUCCESS
-                   : cuda_fail(result, "asking what memory the buffer is in");
+        if (!means_no_cuda(result) && !opal_address_is_readable(address)) {
+            describe_failure(result, memory);
+        }
+        return OPAL_SUCCESS;
     }
     bool on_device = facts.managed || facts.type == CU_MEMORYTYPE_DEVICE;
+    opal_reason_t why;
+    if (on_device && !cuda_driver_is_complete(&why)) {
+        return opal_fail(OPAL_ERR_DEVICE, "the buffer is in GPU memory, but %s", why.text);
+    }
     bool is_pinned = facts.type == CU_MEMORYTYPE_HOST && facts.context && !cu.missing;
-    return on_device || is_pinned ? describe(&facts, memory) : OPAL_SUCCESS;
+    result = on_device || is_pinned ? describe(&facts, memory) : CUDA_SUCCESS;
+    if (result) {
+        describe_failure(result, memory);
+    }
+    return OPAL_SUCCESS;
 }

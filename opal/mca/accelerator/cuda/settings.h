@@ -10,6 +10,7 @@ typedef struct cuda_settings {
     bool kernels;
     bool separate_gpus;
     bool sync_before_call;
+    bool nvtx;
     int absence;
     size_t small_upload, peer_copy, launch_size;
 } cuda_settings_t;
