@@ -12,6 +12,7 @@ enum {
     SLABS_AT_THE_LIMIT = 8,
     SMALLEST_BLOCK = 256,
     MOST_BLOCKS = 8192,
+    ALLOWANCE_FOR_FLAGS = 1 << 20, /* each context pins a page, whatever the limit */
 };
 
 struct slab {
@@ -22,7 +23,8 @@ struct slab {
 };
 
 static opal_list_t slabs;
-static size_t device_bytes, pinned_bytes;
+static size_t device_bytes;
+static size_t pinned_bytes = ALLOWANCE_FOR_FLAGS;
 
 static size_t *bytes_held(opal_memory_kind_t kind)
 {
