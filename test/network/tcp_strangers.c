@@ -1,9 +1,8 @@
 /* A job listens only when it needs to, where it was told to, and strangers cannot disturb it.
  *
  * run: -n 2 --mca btl self,sm,tcp -- silent
- * run: -n 2 --mca btl self,tcp --mca btl_tcp_disable_family 6 --mca btl_tcp_port_min_v4 23100 -- 4
- * run: -n 2 --mca btl self,tcp --mca btl_tcp_if_include ::1/128 --mca btl_tcp_port_min_v6 23100 --
- * 6
+ * run: -n 2 --mca btl self,tcp --mca btl_tcp_disable_family 6 -- 4
+ * run: -n 2 --mca btl self,tcp --mca btl_tcp_if_include ::1/128 -- 6
  */
 #include "test/support/check.h"
 
@@ -85,6 +84,7 @@ int main(int argc, char **argv)
         skip_test("this host has no IPv6");
     }
     setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv(v6 ? "OMPI_MCA_btl_tcp_port_min_v6" : "OMPI_MCA_btl_tcp_port_min_v4", "23100", 1);
     MPI_Init(&argc, &argv);
     struct sockaddr_storage address;
     socklen_t length;

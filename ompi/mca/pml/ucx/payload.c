@@ -1,0 +1,124 @@
+/* Chooses how a buffer is handed to UCX, so that UCX never meets memory that it cannot read. */
+#include "ompi/mca/pml/ucx/ucx.h"
+
+#include "opal/datatype/convertor.h"
+#include "opal/mca/accelerator/accelerator.h"
+#include "opal/runtime/board.h"
+
+/* Scattered host memory: UCX asks us for one fragment at a time. The state is the buffer. */
+
+static void *start_packing(void *context OPAL_UNUSED, const void *buffer, size_t count OPAL_UNUSED)
+{
+    return (void *) buffer;
+}
+
+static void *start_unpacking(void *context OPAL_UNUSED, void *buffer, size_t count OPAL_UNUSED)
+{
+    return buffer;
+}
+
+static size_t packed_size(void *buffer)
+{
+    return opal_buffer_bytes(buffer);
+}
+
+static size_t pack(void *buffer, size_t offset, void *fragment, size_t room)
+{
+    size_t bytes = opal_min_size(room, opal_buffer_bytes(buffer) - offset);
+    opal_pack_host(fragment, buffer, offset, bytes);
+    return bytes;
+}
+
+static ucs_status_t unpack(void *buffer, size_t offset, const void *fragment, size_t bytes)
+{
+    if (offset + bytes > opal_buffer_bytes(buffer)) {
+        return UCS_ERR_MESSAGE_TRUNCATED;
+    }
+    opal_unpack_host(buffer, offset, fragment, bytes);
+    return UCS_OK;
+}
+
+static void finish(void *buffer OPAL_UNUSED)
+{
+}
+
+static int describe_scattered(opal_buffer_t *buffer, ucx_arguments_t *arguments)
+{
+    static const ucp_generic_dt_ops_t methods = {.start_pack = start_packing,
+                                                 .start_unpack = start_unpacking,
+                                                 .packed_size = packed_size,
+                                                 .pack = pack,
+                                                 .unpack = unpack,
+                                                 .finish = finish};
+    static ucp_datatype_t datatype;
+    ucs_status_t status = datatype ? UCS_OK : ucp_dt_create_generic(&methods, NULL, &datatype);
+    arguments->address = buffer;
+    arguments->count = 1;
+    arguments->parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+    arguments->parameters.datatype = datatype;
+    return ucx_error(status, "make a datatype");
+}
+
+/* Device memory */
+
+static bool may_be_on_this_node(const ompi_envelope_t *envelope)
+{
+    return envelope->peer == MPI_ANY_SOURCE ||
+           opal_job_is_local(ompi_group_member(envelope->comm->peers, envelope->peer));
+}
+
+/* UCX gets pool and VMM memory wrong, and packs device memory one piece at a time. */
+static int choose_scratch(ucx_payload_t *payload, const ompi_envelope_t *envelope)
+{
+    const opal_buffer_t *user = &payload->user;
+    size_t bytes = opal_buffer_bytes(user);
+    if (ucx_has_cuda) {
+        bool suits_ucx = opal_buffer_is_plain_device(user) && opal_buffer_is_contiguous(user);
+        if (suits_ucx && (user->memory.allocation_size <= ucx_settings.mapped_limit ||
+                          !may_be_on_this_node(envelope))) {
+            return OPAL_SUCCESS;
+        }
+        payload->has_scratch = opal_device_scratch_get(user, bytes, &payload->scratch);
+        if (payload->has_scratch || suits_ucx) {
+            return OPAL_SUCCESS;
+        }
+    }
+    opal_path_explain(OPAL_PATH_STAGED, "%s",
+                      ucx_has_cuda ? "there was no device scratch space to pack a message for UCX"
+                                   : "UCX was built without CUDA, or UCX_TLS leaves it out");
+    opal_buffer_t host = opal_buffer_host(NULL, 0);
+    int error = opal_pinned_scratch_get(user, bytes, &payload->scratch)
+                    ? OPAL_SUCCESS
+                    : opal_scratch_get(&host, bytes, &payload->scratch);
+    payload->has_scratch = !error;
+    return error;
+}
+
+int ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t *buffer,
+                     const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
+{
+    payload->user = *buffer;
+    payload->has_scratch = false;
+    opal_layout_retain(buffer->layout);
+    int error = opal_buffer_on_host(buffer) ? OPAL_SUCCESS : choose_scratch(payload, envelope);
+    const opal_buffer_t *given = payload->has_scratch ? &payload->scratch : buffer;
+
+    /* Naming the type spares UCX a lookup in a cache that misses late or static CUDA. */
+    arguments->parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    arguments->parameters.memory_type =
+        opal_buffer_on_host(given) ? UCS_MEMORY_TYPE_HOST : UCS_MEMORY_TYPE_CUDA;
+    arguments->address = opal_buffer_first_byte(given);
+    arguments->count = opal_buffer_bytes(buffer);
+    if (!error && arguments->count > 0 && !opal_buffer_is_contiguous(given)) {
+        error = describe_scattered(&payload->user, arguments);
+    }
+    return error;
+}
+
+void ucx_payload_close(ucx_payload_t *payload)
+{
+    if (payload->has_scratch) {
+        opal_scratch_put(&payload->scratch);
+    }
+    opal_layout_release(payload->user.layout);
+}

@@ -1,0 +1,1 @@
+libs.ompi/mca/pml/ucx = $(UCX_LIBS)
