@@ -46,9 +46,6 @@ typedef struct ompi_contents {
 
 int ompi_type_get_contents(const ompi_datatype_t *datatype, ompi_contents_t contents, bool large);
 
-int ompi_type_set_name(ompi_datatype_t *datatype, const char *name);
-int ompi_type_get_name(const ompi_datatype_t *datatype, char *name, int *length);
-
 /* Packing. `representation` is NULL for the native one. */
 
 typedef struct ompi_packing {

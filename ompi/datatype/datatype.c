@@ -7,7 +7,6 @@
 #include "ompi/mpi/c/arguments.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 MPI_Datatype ompi_datatype_hand_out(ompi_datatype_t *datatype)
 {
@@ -35,18 +34,6 @@ int ompi_type_free(ompi_datatype_t **datatype)
         *datatype = NULL;
     }
     return error;
-}
-
-int ompi_type_set_name(ompi_datatype_t *datatype, const char *name)
-{
-    snprintf(datatype->name, sizeof datatype->name, "%s", name);
-    return MPI_SUCCESS;
-}
-
-int ompi_type_get_name(const ompi_datatype_t *datatype, char *name, int *length)
-{
-    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", datatype->name);
-    return MPI_SUCCESS;
 }
 
 int ompi_datatype_bytes(const ompi_datatype_t *datatype, MPI_Count count, size_t *bytes)

@@ -74,9 +74,7 @@ int ompi_op_free(ompi_op_t **op)
         return opal_fail(MPI_ERR_OP, "op is %s, which is predefined and cannot be freed",
                          (*op)->name);
     }
-    ompi_release(*op);
-    *op = NULL;
-    return MPI_SUCCESS;
+    return OMPI_FREE_HANDLE(op);
 }
 
 static OPAL_COLD int refuse(const ompi_op_t *op, const ompi_datatype_t *datatype)
