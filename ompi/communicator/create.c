@@ -57,33 +57,23 @@ int ompi_comm_create_group(ompi_comm_t *comm, ompi_group_t *group, int tag, ompi
     return ompi_comm_new(group, NULL, context, comm, part);
 }
 
-static int create_from_group(ompi_group_t *group, const char *tag, ompi_errhandler_t *errhandler,
-                             ompi_comm_t **comm)
+int ompi_comm_create_from_group(ompi_group_t *group, const char *tag, const ompi_info_t *info,
+                                ompi_errhandler_t *errhandler, ompi_comm_t **comm)
 {
+    *comm = NULL;
     if (strlen(tag) > MPI_MAX_STRINGTAG_LEN) {
         return ompi_bad_range(MPI_ERR_ARG, "the length of stringtag", (int64_t) strlen(tag),
                               MPI_MAX_STRINGTAG_LEN + 1);
     }
-    int error = ompi_errhandler_check(errhandler, OMPI_OBJECT_COMM);
-    if (error || group->size == 0) {
-        return error;
+    if (group->size == 0) {
+        return MPI_SUCCESS;
     }
     if (group->rank == MPI_UNDEFINED) {
         return opal_fail(MPI_ERR_GROUP, "group does not contain the calling process");
     }
     uint64_t arguments = opal_hash_text(ompi_group_hash(group), tag);
-    return ompi_comm_new(group, NULL, count_context(&repeats_without_parent, arguments), NULL,
-                         comm);
-}
-
-int ompi_comm_create_from_group(ompi_group_t *group, const char *tag, const ompi_info_t *info,
-                                ompi_errhandler_t *errhandler, ompi_comm_t **comm)
-{
-    *comm = NULL;
-    int error = create_from_group(group, tag, errhandler, comm);
-    if (*comm) {
-        ompi_errhandler_set(*comm, errhandler);
-        ompi_comm_set_info(*comm, info);
-    }
-    return ompi_error_by(errhandler, OMPI_OBJECT_COMM, error);
+    uint64_t context = count_context(&repeats_without_parent, arguments);
+    int error = ompi_comm_new(group, NULL, context, NULL, comm);
+    error = error ? error : ompi_errhandler_set(*comm, errhandler);
+    return error ? error : ompi_comm_set_info(*comm, info);
 }

@@ -78,8 +78,7 @@ int ompi_intercomm_create_from_groups(ompi_group_t *group, int local_leader,
     }
     ompi_release(envelope.comm);
     ompi_release(local);
-    return error ? ompi_error_by(errhandler, OMPI_OBJECT_COMM, error)
-                 : ompi_comm_set_info(*intercomm, info);
+    return error ? error : ompi_comm_set_info(*intercomm, info);
 }
 
 int ompi_intercomm_merge(ompi_comm_t *intercomm, int high, ompi_comm_t **merged)

@@ -115,8 +115,7 @@ int ompi_errhandler_get(const void *scope, ompi_errhandler_t **errhandler)
 
 _Noreturn static void end_job(const ompi_scope_t *scope, int code, int exported)
 {
-    bool on_comm = scope && scope->object.kind == OMPI_OBJECT_COMM &&
-                   ompi_handle_of(scope, NULL) != MPI_COMM_NULL;
+    bool on_comm = scope && scope->object.kind == OMPI_OBJECT_COMM;
     const char *summary = ompi_error_summary(exported);
     const char *detail = opal_error_text(code);
     char *what = summary && *summary ? opal_strdup(summary) : opal_format("code %d", exported);
@@ -128,11 +127,11 @@ _Noreturn static void end_job(const ompi_scope_t *scope, int code, int exported)
     opal_job_abort(exported, why);
 }
 
-static void call_user(const ompi_scope_t *scope, int code)
+static void call_user(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code)
 {
-    ompi_object_kind_t kind = scope->errhandler->scope_kind;
-    ompi_errhandler_function_t function = scope->errhandler->function;
-    void *handle = ompi_handle_of(scope, NULL);
+    ompi_object_kind_t kind = errhandler->scope_kind;
+    ompi_errhandler_function_t function = errhandler->function;
+    void *handle = ompi_handle_of(scope, ompi_object_type(kind)->null_handle);
     opal_unlock();
     if (kind == OMPI_OBJECT_COMM) {
         function.comm(&(MPI_Comm){handle}, &code);
@@ -146,11 +145,12 @@ static void call_user(const ompi_scope_t *scope, int code)
     opal_lock();
 }
 
-static void invoke(const ompi_scope_t *scope, int code, int exported)
+/* `scope` may be NULL. */
+static void invoke(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code,
+                   int exported)
 {
-    const ompi_errhandler_t *errhandler = scope ? scope->errhandler : ompi_errhandler_initial();
-    if (scope && errhandler->scope_kind) {
-        call_user(scope, exported);
+    if (errhandler->scope_kind) {
+        call_user(errhandler, scope, exported);
     } else if (errhandler != &predefined[RETURN]) {
         end_job(scope, code, exported);
     }
@@ -158,8 +158,15 @@ static void invoke(const ompi_scope_t *scope, int code, int exported)
 
 int ompi_errhandler_call(void *scope, int code)
 {
-    invoke(scope, 0, code);
+    invoke(((ompi_scope_t *) scope)->errhandler, scope, 0, code);
     return MPI_SUCCESS;
+}
+
+int ompi_raise_by(const ompi_errhandler_t *errhandler, int code)
+{
+    int exported = ompi_error_export(code);
+    invoke(errhandler, NULL, code, exported);
+    return exported;
 }
 
 int ompi_raise(ompi_scope_t *scope, int code)
@@ -173,7 +180,7 @@ int ompi_raise(ompi_scope_t *scope, int code)
         scope = (ompi_scope_t *) ompi_comm(self_has_own_handler ? MPI_COMM_SELF : MPI_COMM_WORLD);
     }
     int exported = ompi_error_export(code);
-    invoke(scope, code, exported);
+    invoke(scope ? scope->errhandler : ompi_errhandler_initial(), scope, code, exported);
     ompi_release(chosen);
     return exported;
 }
@@ -185,25 +192,5 @@ int ompi_error_on(ompi_scope_t *scope, int code)
         ompi_release(chosen_scope);
         chosen_scope = scope;
     }
-    return code;
-}
-
-static void destroy_stand_in(ompi_object_t *object)
-{
-    ompi_scope_finish((ompi_scope_t *) object);
-    free(object);
-}
-
-int ompi_error_by(ompi_errhandler_t *errhandler, ompi_object_kind_t kind, int code)
-{
-    if (!code || (errhandler->scope_kind && errhandler->scope_kind != kind)) {
-        return code;
-    }
-    /* The handler is shown the null handle, since the object was never made. */
-    ompi_scope_t *stand_in = opal_alloc(1, sizeof *stand_in);
-    ompi_scope_init(stand_in, kind, destroy_stand_in, errhandler);
-    stand_in->object.number = (int) (uintptr_t) ompi_object_type(kind)->null_handle;
-    ompi_error_on(stand_in, code);
-    ompi_release(stand_in);
     return code;
 }

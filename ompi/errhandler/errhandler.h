@@ -36,8 +36,8 @@ int ompi_raise(ompi_scope_t *scope, int code) OPAL_COLD;
  * Returns `code`, and does nothing if that is zero. */
 int ompi_error_on(ompi_scope_t *scope, int code) OPAL_COLD;
 
-/* The same for a call that makes a scope, and is given the handler to use if it cannot. */
-int ompi_error_by(ompi_errhandler_t *errhandler, ompi_object_kind_t kind, int code);
+/* For a call that could not make a scope: the handler that it was given sees the null handle. */
+int ompi_raise_by(const ompi_errhandler_t *errhandler, int code) OPAL_COLD;
 
 /* The handler that MPI_COMM_WORLD and MPI_COMM_SELF start with, and that applies without them. */
 ompi_errhandler_t *ompi_errhandler_initial(void);

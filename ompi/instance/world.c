@@ -70,12 +70,11 @@ static void describe(ompi_info_t *info, int argument_count, char **arguments)
         ompi_info_put(info, "wdir", folder);
     }
     ompi_info_put(info, "mpi_initial_errhandler", initial_errhandler_name());
-    if (ompi_instance.open) {
+    if (opal_job_open() == OPAL_SUCCESS) {
         ompi_info_put_number(info, "maxprocs", opal_job()->size);
-        ompi_info_put_supported_kinds(info, NULL);
     }
-    if (ompi_world.initialized) {
-        ompi_info_put(info, "thread_level", ompi_thread_level_name(ompi_world.thread_level));
+    if (ompi_instance.open) {
+        ompi_info_put_supported_kinds(info, NULL);
     }
 }
 

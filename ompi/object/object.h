@@ -132,8 +132,12 @@ int ompi_name_set(char name[MPI_MAX_OBJECT_NAME], const char *given);
 /* Hands a string to the user, whose buffer holds `size` bytes, and gives its length. */
 int ompi_text_export(const char *text, size_t size, char *buffer, int *length);
 
-/* The same for the calls in which `*size` is the size of the buffer, which may be zero, and
- * becomes the size that the whole string needs. */
+/* Hands out the name of an object. The null handle has a name too. */
+#define OMPI_GET_NAME(object, null_name, buffer, length) \
+    ompi_text_export((object) ? (object)->name : (null_name), MPI_MAX_OBJECT_NAME, buffer, length)
+
+/* Hands out a string for the calls in which `*size` is the size of the buffer, which may be zero,
+ * and becomes the size that the whole string needs. */
 int ompi_text_export_sized(const char *text, char *buffer, int *size);
 
 /* The attributes of a communicator, datatype or window. Zeroed when there are none. */

@@ -28,14 +28,13 @@ int ompi_session_init(const ompi_info_t *info, ompi_errhandler_t *errhandler,
                       ompi_session_t **session)
 {
     const char *level = ompi_info_get(info, "thread_level");
-    int error = ompi_errhandler_check(errhandler, OMPI_OBJECT_SESSION);
-    if (!error && level && ompi_thread_level_named(level) < 0) {
-        error = opal_fail(MPI_ERR_INFO_VALUE, "thread_level is \"%s\", which is no level", level);
+    if (level && ompi_thread_level_named(level) < 0) {
+        return opal_fail(MPI_ERR_INFO_VALUE, "thread_level is \"%s\", which is no level", level);
     }
     /* Whatever level each asks for, two sessions may be used by two threads at once. */
-    error = error ? error : ompi_instance_hold(MPI_THREAD_MULTIPLE);
+    int error = ompi_instance_hold(MPI_THREAD_MULTIPLE);
     if (error) {
-        return ompi_error_by(errhandler, OMPI_OBJECT_SESSION, error);
+        return error;
     }
     ompi_info_t *hints = ompi_info_new();
     ompi_info_put(hints, "thread_level", level ? level : "MPI_THREAD_MULTIPLE");

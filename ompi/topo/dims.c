@@ -8,7 +8,7 @@
 enum { MOST_FACTORS = 31, MOST_DIVISORS = 1600 };
 
 /* Looks for `count` factors, in falling order, whose largest and smallest are the closest. Among
- * equals the first found wins, which is the one whose large factors are smallest. */
+ * equals the one with the larger smallest factor wins, and then the first found. */
 struct search {
     int divisors[MOST_DIVISORS]; /* rising */
     int divisor_count;
@@ -51,7 +51,7 @@ static void choose_factor(struct search *search, int position, int rest, int lim
         }
         search->trial[position] = factor;
         /* To do better, every factor must be at least this. */
-        int least = search->trial[0] - search->best_spread + 1;
+        int least = search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
         if (factor < least || (least > 1 && power(least, after) > rest / factor)) {
             continue;
         }

@@ -175,6 +175,7 @@ static void check_names_and_hints(void)
     MPI_Comm_set_name(comm, " halo  ");
     MPI_Comm_dup(comm, &copy);
     check_name(MPI_COMM_WORLD, "MPI_COMM_WORLD");
+    check_name(MPI_COMM_NULL, "MPI_COMM_NULL");
     check_name(comm, " halo");
     check_name(copy, "");
     check_hint(comm, "mpi_assert_no_any_tag", "true");

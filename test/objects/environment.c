@@ -37,6 +37,7 @@ static void check_info_objects(void)
     MPI_Info_create_env(3, (char *[]){"solver", "-x", "1"}, &info);
     check_info(info, "command", "solver");
     check_info(info, "argv", "-x 1");
+    check_info(info, "maxprocs", getenv("PMIX_RANK") ? "2" : "1");
     MPI_Info_free(&info);
 }
 
@@ -166,7 +167,7 @@ int main(int argc, char **argv)
     check_state(1, 0);
     check_info(MPI_INFO_ENV, "command", argv[0]);
     check_info(MPI_INFO_ENV, "argv", "one two");
-    check_info(MPI_INFO_ENV, "thread_level", "MPI_THREAD_SERIALIZED");
+    check_info(MPI_INFO_ENV, "maxprocs", getenv("PMIX_RANK") ? "2" : "1");
 
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     CHECK_CLASS(MPI_Init(NULL, NULL), MPI_ERR_OTHER);

@@ -71,6 +71,8 @@ static void check_handlers(void)
     memset(tag, 't', sizeof tag - 1);
     check_raised(MPI_Comm_create_from_group(world, tag, MPI_INFO_NULL, handler, &unmade),
                  MPI_COMM_NULL, MPI_ERR_ARG, "stringtag");
+    check_raised(MPI_Comm_create_from_group(world, "", MPI_INFO_NULL, handler, NULL), MPI_COMM_NULL,
+                 MPI_ERR_ARG, "newcomm is NULL");
     MPI_Group_free(&world);
 
     CHECK_CLASS(MPI_File_set_errhandler(MPI_FILE_NULL, handler), MPI_ERR_ERRHANDLER);

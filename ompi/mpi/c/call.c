@@ -36,7 +36,8 @@ int ompi_call_too_soon(void)
 int ompi_call_fail(const char *name, void *scope, int error)
 {
     opal_current_call = name; /* a callback may have made other calls */
-    return ompi_raise(scope, error);
+    bool is_handler = scope && ((ompi_object_t *) scope)->kind == OMPI_OBJECT_ERRHANDLER;
+    return is_handler ? ompi_raise_by(scope, error) : ompi_raise(scope, error);
 }
 
 int ompi_call_fail_tool(int error)

@@ -46,7 +46,8 @@ void ompi_call_leave_early(ompi_call_t call);
 /* The error of a call that needs the instance while it is closed. */
 int ompi_call_too_soon(void) OPAL_COLD;
 
-/* Raises the error on `scope`, which may be NULL, and returns what the user gets. */
+/* Raises the error on `scope`, which may also be an error handler or NULL, and returns what the
+ * user gets. */
 int ompi_call_fail(const char *name, void *scope, int error) OPAL_COLD;
 
 /* The same for the tool interface, which has codes of its own and no handlers. */

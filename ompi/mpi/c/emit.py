@@ -67,7 +67,10 @@ def in_checking_order(function: Function) -> list[Parameter]:
                 visit(other)
             ordered.append(by_name[name])
 
-    for parameter in sorted(function.parameters, key=lambda one: not texts(function, one, "scope")):
+    def urgency(parameter: Parameter) -> tuple[bool, bool]:
+        return not texts(function, parameter, "scope"), bool(parameter.mentions)
+
+    for parameter in sorted(function.parameters, key=urgency):
         visit(parameter.name)
     return ordered
 
