@@ -6,8 +6,11 @@
 #include "opal/mca/accelerator/cuda/layout_cache.h"
 #include "opal/mca/accelerator/cuda/settings.h"
 
-/* A thread takes this many scattered bytes even if they are not aligned, to share out the seeks. */
-enum { SMALLEST_WINDOW = 4 };
+enum {
+    SMALLEST_WINDOW = 4, /* a thread takes this many scattered bytes, even if not aligned */
+    PLAIN_LOADS_IN_FLIGHT = 4,
+    MOST_BYTES_PER_THREAD = 128,
+};
 
 static bool describe_side(cuda_context_t *context, const opal_buffer_t *buffer, size_t offset,
                           cuda_copy_side_t *side)
@@ -28,9 +31,21 @@ static uint64_t alignment_bits(const cuda_copy_side_t *side, const opal_buffer_t
     return side->address | (side->layout ? side->offset | buffer->layout->alignment : 0);
 }
 
+static bool is_plain(const cuda_copy_t *entry)
+{
+    return !entry->to.layout && !entry->from.layout;
+}
+
+/* A thread's plain loads overlap, so a few cost no more than one. Its seeks do not. */
+static unsigned block_words(const cuda_context_t *context, const cuda_copy_t *entry, size_t words)
+{
+    return cuda_block_share(context, words, is_plain(entry) ? PLAIN_LOADS_IN_FLIGHT : 1,
+                            MOST_BYTES_PER_THREAD / entry->word_size);
+}
+
 static unsigned word_size(const cuda_copy_t *entry, const opal_copy_t *copy)
 {
-    bool plain = !entry->to.layout && !entry->from.layout;
+    bool plain = is_plain(entry);
     uint64_t bits =
         plain ? entry->to.address - entry->from.address
               : alignment_bits(&entry->to, copy->to) | alignment_bits(&entry->from, copy->from);
@@ -48,7 +63,7 @@ bool cuda_batch_add(cuda_context_t *context, const opal_copy_t *copy, opal_work_
     }
     entry.word_size = (uint16_t) word_size(&entry, copy);
     size_t words = (copy->bytes + entry.word_size - 1) / entry.word_size;
-    entry.block_words = (uint16_t) cuda_block_share(context, words);
+    entry.block_words = (uint16_t) block_words(context, &entry, words);
 
     cuda_copy_t *next = &context->batch.arguments.copies[context->batch.count++];
     entry.end_block = (context->batch.count > 1 ? next[-1].end_block : 0) +

@@ -71,6 +71,12 @@ static const opal_param_t params[] = {
      .fallback = "32k",
      .help = "Copies to the GPU below this size are issued in two rows, which keeps them off the "
              "compute engine"},
+    {.name = "engine_rows",
+     .type = OPAL_PARAM_INT,
+     .storage = &cuda_settings.engine_rows,
+     .fallback = "8192",
+     .help = "Most evenly spaced pieces that a copy engine packs, rather than a kernel, while "
+             "another rank holds the GPU"},
     {.name = "peer_copy",
      .type = OPAL_PARAM_SIZE,
      .storage = &cuda_settings.peer_copy,

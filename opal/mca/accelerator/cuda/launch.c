@@ -6,7 +6,7 @@
 #include "opal/mca/accelerator/cuda/turns.h"
 #include "opal/util/log.h"
 
-enum { BLOCKS_PER_PROCESSOR = 4, MOST_STEPS_PER_THREAD = 8 };
+enum { BLOCKS_PER_PROCESSOR = 4 };
 
 extern const unsigned char opal_fatbin_kernels[];
 
@@ -79,11 +79,12 @@ bool cuda_kernels_ready(cuda_context_t *context, opal_reason_t *why)
     return true;
 }
 
-unsigned cuda_block_share(const cuda_context_t *context, size_t steps)
+unsigned cuda_block_share(const cuda_context_t *context, size_t steps, unsigned fewest,
+                          unsigned most)
 {
     size_t threads = (size_t) context->processors * BLOCKS_PER_PROCESSOR * CUDA_BLOCK_THREADS;
-    unsigned rounds = 1;
-    while (rounds < MOST_STEPS_PER_THREAD && steps >= threads * rounds * 2) {
+    unsigned rounds = fewest;
+    while (rounds < most && steps >= threads * rounds * 2) {
         rounds *= 2;
     }
     return rounds * CUDA_BLOCK_THREADS;

@@ -7,9 +7,10 @@
  * the job is told once. */
 bool cuda_kernels_ready(cuda_context_t *context, opal_reason_t *why);
 
-/* How many of `steps` each block takes, so that a small job has a thread for each step and a large
- * one does not spend its time starting blocks. */
-unsigned cuda_block_share(const cuda_context_t *context, size_t steps);
+/* How many of `steps` each block takes: enough for `fewest` in each thread, and up to `most` in a
+ * job so large that starting blocks would take time. Both are powers of two. */
+unsigned cuda_block_share(const cuda_context_t *context, size_t steps, unsigned fewest,
+                          unsigned most);
 
 /* Launches on the kernels' lane, with its next ticket. `signal` is the first member of the kernel's
  * argument. A failure goes to the work that is held for that ticket. */

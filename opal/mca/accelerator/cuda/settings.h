@@ -11,7 +11,7 @@ typedef struct cuda_settings {
     bool separate_gpus;
     bool sync_before_call;
     bool nvtx;
-    int absence;
+    int absence, engine_rows;
     size_t small_upload, peer_copy, launch_size;
 } cuda_settings_t;
 

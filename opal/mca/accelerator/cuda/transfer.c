@@ -2,12 +2,16 @@
 #include "opal/mca/accelerator/cuda/transfer.h"
 
 #include "opal/datatype/element_shape.h"
+#include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/driver_copy.h"
 #include "opal/mca/accelerator/cuda/lane.h"
 #include "opal/mca/accelerator/cuda/launch.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/turns.h"
 #include "opal/runtime/board.h"
+
+enum { MOST_STEPS_PER_THREAD = 4 };
 
 bool cuda_can_reach(const opal_buffer_t *near, const opal_buffer_t *buffer)
 {
@@ -43,6 +47,27 @@ static bool prefers_copy_engine(const opal_copy_t *copy)
            (between_gpus && copy->bytes >= cuda_settings.peer_copy);
 }
 
+static bool is_evenly_spaced(const opal_buffer_t *buffer)
+{
+    const opal_layout_t *layout = buffer->layout;
+    if (layout->one_piece) {
+        return layout->extent > (ptrdiff_t) layout->size;
+    }
+    const opal_layout_node_t *root = opal_layout_node(layout, layout->root);
+    return buffer->count == 1 && root->kind == OPAL_NODE_STRIDED && !root->child &&
+           root->stride > (ptrdiff_t) root->part_size;
+}
+
+/* A copy engine packs rows more slowly than a kernel, but sooner than the GPU changes hands. */
+static bool can_avoid_taking_gpu(const opal_buffer_t *near, const opal_copy_t *copy)
+{
+    const opal_layout_t *layout = near->layout;
+    return (opal_buffer_on_host(copy->to) || opal_buffer_on_host(copy->from)) &&
+           is_evenly_spaced(near) &&
+           copy->bytes / (layout->size / layout->pieces) <= (size_t) cuda_settings.engine_rows &&
+           cuda_turn_is_anothers(near->memory.context);
+}
+
 static bool copy_by_kernel(const opal_buffer_t *near, const opal_copy_t *copy, opal_work_t *work,
                            opal_reason_t *why)
 {
@@ -66,6 +91,10 @@ bool cuda_copy(const opal_copy_t *copy, opal_work_t *work)
         if (prefers_copy_engine(copy) || !copy_by_kernel(near, copy, work, NULL)) {
             cuda_copy_by_driver(near->memory.context, copy, work);
         }
+        return true;
+    }
+    if (can_avoid_taking_gpu(near, copy)) {
+        cuda_copy_by_driver(near->memory.context, copy, work);
         return true;
     }
     opal_reason_t why;
@@ -129,7 +158,7 @@ void cuda_reduce(const opal_reduce_t *reduce, const opal_buffer_t *near, opal_wo
         arguments.operands[reduce->input_count + i] = cuda_address(reduce->outputs[i].address);
     }
     plan_steps(&arguments, reduce->count);
-    arguments.block_steps = cuda_block_share(context, arguments.steps);
+    arguments.block_steps = cuda_block_share(context, arguments.steps, 1, MOST_STEPS_PER_THREAD);
 
     cuda_batch_launch(context);
     cuda_lane_hold(context, CUDA_LANE_KERNELS, work);

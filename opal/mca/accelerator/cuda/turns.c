@@ -95,10 +95,20 @@ int cuda_holder(const opal_buffer_t *buffer)
     return atomic_load_explicit(holder_word(buffer->memory.context), memory_order_relaxed) - 1;
 }
 
+static bool takes_turns(const cuda_context_t *context)
+{
+    return !context->under_mps && !cuda_settings.separate_gpus;
+}
+
+bool cuda_turn_is_anothers(cuda_context_t *context)
+{
+    int holder = atomic_load_explicit(holder_word(context), memory_order_relaxed) - 1;
+    return takes_turns(context) && holder >= 0 && holder != opal_job()->local_rank;
+}
+
 bool cuda_is_shared(const opal_buffer_t *mine, uint64_t device)
 {
-    const cuda_context_t *context = mine->memory.context;
-    return device == context->device_name && !context->under_mps && !cuda_settings.separate_gpus;
+    return device == mine->memory.context->device_name && takes_turns(mine->memory.context);
 }
 
 static int note_presence(void)
