@@ -73,6 +73,7 @@ static int choose_scratch(ucx_payload_t *payload, const ompi_envelope_t *envelop
     const opal_buffer_t *user = &payload->user;
     size_t bytes = opal_buffer_bytes(user);
     if (ucx_has_cuda) {
+        ucx_check_visible_devices();
         bool suits_ucx = opal_buffer_is_plain_device(user) && opal_buffer_is_contiguous(user);
         if (suits_ucx && (user->memory.allocation_size <= ucx_settings.mapped_limit ||
                           !may_be_on_this_node(envelope))) {

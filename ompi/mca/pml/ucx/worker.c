@@ -17,6 +17,7 @@ ucp_worker_h ucx_worker;
 bool ucx_has_cuda;
 
 static opal_hash_t endpoints;
+static char *devices_at_start;
 
 int ucx_error(ucs_status_t status, const char *action)
 {
@@ -111,6 +112,25 @@ static bool user_left_cuda_out(void)
     return transports[0] == '^' ? matches_any(transports + 1, "cuda") : !strstr(transports, "cuda");
 }
 
+static const char *visible_devices(void)
+{
+    const char *devices = getenv("CUDA_VISIBLE_DEVICES");
+    return devices ? devices : "all";
+}
+
+void ucx_check_visible_devices(void)
+{
+    if (devices_at_start && strcmp(devices_at_start, visible_devices()) != 0) {
+        opal_log_once(
+            "pml.ucx.devices",
+            "CUDA_VISIBLE_DEVICES was changed after MPI_Init, too late to take effect: UCX "
+            "had started the CUDA driver.\nSet it before MPI_Init, choose the GPU with "
+            "cudaSetDevice, or leave CUDA out of UCX_TLS.");
+    }
+    free(devices_at_start);
+    devices_at_start = NULL;
+}
+
 static ucs_status_t open_context(ucp_context_h *context)
 {
     ucp_config_t *config;
@@ -158,6 +178,7 @@ static ucs_status_t open_worker(ucp_context_h context)
     ucp_context_attr_t abilities = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     ucx_has_cuda = ucp_context_query(context, &abilities) == UCS_OK &&
                    abilities.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    devices_at_start = ucx_has_cuda ? opal_strdup(visible_devices()) : NULL;
     ucx_worker = worker;
     return UCS_OK;
 }
