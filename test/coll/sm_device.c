@@ -9,23 +9,25 @@
 #include "test/support/check.h"
 #include "test/support/memory.h"
 
-enum { COUNT = 3 * 4 * 70001, ERROR_MAP_FAILED = 205, ERROR_LAUNCH_FAILED = 719 };
+/* Either side of the limit for staging, and a multiple of the ranks. */
+enum { FEW = 3 * 4 * 7, MANY = 3 * 4 * 22001 };
+enum { ERROR_MAP_FAILED = 205, ERROR_LAUNCH_FAILED = 719 };
 
-static int rank, ranks;
-static int values[COUNT];
+static int rank, ranks, count = MANY;
+static int values[MANY];
 
 static int *fresh(memory_kind_t kind)
 {
-    for (int i = 0; i < COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         values[i] = i * ranks + rank;
     }
-    return memory_duplicate(kind, values, sizeof values);
+    return memory_duplicate(kind, values, (size_t) count * sizeof *values);
 }
 
-static void expect(const int *result, int count, int (*expected)(int index))
+static void expect(const int *result, int length, int (*expected)(int index))
 {
-    memory_read(values, result, (size_t) count * sizeof *result);
-    for (int i = 0; i < count; i++) {
+    memory_read(values, result, (size_t) length * sizeof *result);
+    for (int i = 0; i < length; i++) {
         CHECK_EQUAL(values[i], expected(i));
     }
 }
@@ -37,7 +39,7 @@ static int summed(int index)
 
 static int own_sums(int index)
 {
-    return summed(COUNT / ranks * rank + index);
+    return summed(count / ranks * rank + index);
 }
 
 static int from_last(int index)
@@ -47,7 +49,7 @@ static int from_last(int index)
 
 static int transposed(int index)
 {
-    int block = COUNT / ranks;
+    int block = count / ranks;
     return (rank * block + index % block) * ranks + index / block;
 }
 
@@ -67,17 +69,17 @@ static void check_agents(int gpus)
 {
     int *source = fresh(MEMORY_DEVICE);
     int *result = fresh(MEMORY_INTERIOR);
-    MPI_Allreduce(source, result, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(source, result, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     uint64_t launches = count_calls("cuLaunchKernel");
     uint64_t copies = count_calls("cuMemcpyAsync");
     uint64_t opens = count_calls("cuIpcOpenMemHandle");
-    MPI_Allreduce(source, result, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(source, result, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (standin()) {
         CHECK_EQUAL(sum_over_ranks((int) (count_calls("cuLaunchKernel") - launches)), gpus);
         CHECK_EQUAL(count_calls("cuMemcpyAsync"), copies);
         CHECK(gpus < ranks || count_calls("cuIpcOpenMemHandle") == opens);
     }
-    expect(result, COUNT, summed);
+    expect(result, count, summed);
 
     launches = count_calls("cuLaunchKernel");
     MPI_Alltoall(source, 10, MPI_INT, result, 10, MPI_INT, MPI_COMM_WORLD);
@@ -89,18 +91,27 @@ static void check_agents(int gpus)
 static void check_in_place(memory_kind_t kind)
 {
     int *buffers[] = {fresh(kind), fresh(kind), fresh(kind), fresh(kind)};
-    int block = COUNT / ranks;
-    MPI_Allreduce(MPI_IN_PLACE, buffers[0], COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    int block = count / ranks;
+    MPI_Allreduce(MPI_IN_PLACE, buffers[0], count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Reduce_scatter_block(MPI_IN_PLACE, buffers[1], block, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, buffers[2], block, MPI_INT, MPI_COMM_WORLD);
-    MPI_Bcast(buffers[3], COUNT, MPI_INT, ranks - 1, MPI_COMM_WORLD);
-    expect(buffers[0], COUNT, summed);
+    MPI_Bcast(buffers[3], count, MPI_INT, ranks - 1, MPI_COMM_WORLD);
+    expect(buffers[0], count, summed);
     expect(buffers[1], block, own_sums);
-    expect(buffers[2], COUNT, transposed);
-    expect(buffers[3], COUNT, from_last);
+    expect(buffers[2], count, transposed);
+    expect(buffers[3], count, from_last);
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         memory_free(buffers[i]);
     }
+}
+
+static void check_mixes(int length)
+{
+    count = length;
+    check_in_place(MEMORY_DEVICE);
+    check_in_place(rank == 1 ? MEMORY_POOL : MEMORY_DEVICE);
+    check_in_place(rank == 0 ? MEMORY_VMM : MEMORY_MANAGED);
+    check_in_place(rank == ranks - 1 ? MEMORY_HOST : MEMORY_DEVICE);
 }
 
 /* Where others can open theirs, none may have changed its data when the call falls back. */
@@ -108,6 +119,8 @@ static void check_refused_open(int gpus)
 {
     standin()->fail("cuIpcOpenMemHandle", ERROR_MAP_FAILED, 0, gpus == 1 || rank % 2 ? -1 : 0);
     uint64_t failures = standin()->failures();
+    check_in_place(MEMORY_DEVICE);
+    count = FEW;
     check_in_place(MEMORY_DEVICE);
     CHECK(sum_over_ranks(standin()->failures() > failures) > 0);
     standin()->fail("cuIpcOpenMemHandle", 0, 0, 0);
@@ -119,7 +132,7 @@ static void check_failed_launch(void)
     int *buffer = fresh(MEMORY_DEVICE);
     standin()->fail("cuLaunchKernel", ERROR_LAUNCH_FAILED, 0, -1);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    int error = MPI_Allreduce(MPI_IN_PLACE, buffer, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    int error = MPI_Allreduce(MPI_IN_PLACE, buffer, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
     standin()->fail("cuLaunchKernel", 0, 0, 0);
     CHECK_EQUAL(sum_over_ranks(error != MPI_SUCCESS), ranks);
@@ -129,15 +142,14 @@ static void check_failed_launch(void)
 int main(int argc, char **argv)
 {
     memory_require_device();
+    setenv("OMPI_MCA_coll_sm_device_share_minimum", "100k", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     int gpus = (int) strtol(argv[1], NULL, 10);
     check_agents(gpus);
-    check_in_place(MEMORY_DEVICE);
-    check_in_place(rank == 1 ? MEMORY_POOL : MEMORY_DEVICE);
-    check_in_place(rank == 0 ? MEMORY_VMM : MEMORY_MANAGED);
-    check_in_place(rank == ranks - 1 ? MEMORY_HOST : MEMORY_DEVICE);
+    check_mixes(FEW);
+    check_mixes(MANY);
     if (standin()) {
         check_failed_launch();
         check_refused_open(gpus);

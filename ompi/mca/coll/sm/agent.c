@@ -5,10 +5,10 @@
 #include "opal/runtime/board.h"
 #include "opal/util/alloc.h"
 
-/* A copy, or with `bytes` of a reduction's vectors, its outputs and then its inputs. */
+/* A copy or a reduction. Its buffers are the outputs and then the inputs. */
 struct step {
     size_t first_buffer;
-    int output_count, input_count;
+    int output_count, input_count; /* zero in a copy, which has one of each */
     size_t offsets[SIDE_COUNT], bytes;
 };
 
@@ -81,12 +81,15 @@ static void map(struct agenda *agenda, const place_t *place)
 }
 
 /* Its buffers are those that are mapped next. */
-static void add_step(struct agenda *agenda, struct step step)
+static struct step *add_step(struct agenda *agenda, size_t from_offset, size_t to_offset,
+                             size_t bytes)
 {
     agenda->steps =
-        opal_grow(agenda->steps, agenda->step_count, &agenda->step_capacity, sizeof step);
-    step.first_buffer = agenda->buffer_count;
-    agenda->steps[agenda->step_count++] = step;
+        opal_grow(agenda->steps, agenda->step_count, &agenda->step_capacity, sizeof(struct step));
+    struct step *step = &agenda->steps[agenda->step_count++];
+    *step = (struct step){
+        .first_buffer = agenda->buffer_count, .offsets = {from_offset, to_offset}, .bytes = bytes};
+    return step;
 }
 
 static void add_copies(struct agenda *agenda, int destination)
@@ -96,45 +99,50 @@ static void add_copies(struct agenda *agenda, int destination)
         location_t ends[SIDE_COUNT];
         coll_sm_locate_pair(plan, agenda->round, source, destination, ends);
         if (ends[SEND].bytes > 0) {
-            add_step(agenda, (struct step){.output_count = 1,
-                                           .input_count = 1,
-                                           .offsets = {ends[SEND].offset, ends[RECEIVE].offset},
-                                           .bytes = ends[SEND].bytes});
+            add_step(agenda, ends[SEND].offset, ends[RECEIVE].offset, ends[SEND].bytes);
             map(agenda, ends[RECEIVE].place);
             map(agenda, ends[SEND].place);
         }
     }
 }
 
-static void map_vectors(struct agenda *agenda, ranks_t ranks, int side)
+/* Returns how many of the ranks have that side. */
+static int map_vectors(struct agenda *agenda, ranks_t ranks, int side)
 {
+    int count = 0;
     for (int rank = ranks.first; rank < ranks.end; rank++) {
         description_t *description = coll_sm_description(agenda->plan->team, agenda->round, rank);
-        map(agenda, description_places(description, side));
+        if (description->place_counts[side] > 0) {
+            map(agenda, description_places(description, side));
+            count++;
+        }
     }
+    return count;
 }
 
 static void add_reduction(struct agenda *agenda, range_t share, ranks_t takers)
 {
     const plan_t *plan = agenda->plan;
     if (share.length > 0) {
-        add_step(agenda, (struct step){.output_count = takers.end - takers.first,
-                                       .input_count = plan->team->size,
-                                       .offsets = {share.start, plan->personal ? 0 : share.start},
-                                       .bytes = share.length});
-        map_vectors(agenda, takers, RECEIVE);
-        map_vectors(agenda, plan->sources, SEND);
+        struct step *step =
+            add_step(agenda, share.start, plan->personal ? 0 : share.start, share.length);
+        step->output_count = map_vectors(agenda, takers, RECEIVE);
+        step->input_count = map_vectors(agenda, plan->sources, SEND);
     }
 }
 
-static bool is_first_on_its_device(const struct agenda *agenda, int rank)
+/* Each GPU with a rank that takes part counts once. A broadcast's root has only to be read. */
+static bool leads_a_device(const struct agenda *agenda, int rank)
 {
+    const ompi_coll_call_t *call = agenda->plan->call;
+    int passive = call->op ? -1 : call->root;
     for (int other = 0; other < rank; other++) {
-        if (take_turns(description_of(agenda, rank), description_of(agenda, other))) {
+        if (other != passive &&
+            take_turns(description_of(agenda, rank), description_of(agenda, other))) {
             return false;
         }
     }
-    return true;
+    return rank != passive;
 }
 
 /* A result that is common to its takers is divided among as many agents as it is worth. */
@@ -142,36 +150,43 @@ static range_t common_share(const struct agenda *agenda)
 {
     const plan_t *plan = agenda->plan;
     int agents = 0;
-    int index = 0;
+    int index = -1;
     for (int rank = 0; rank < plan->team->size; rank++) {
-        if (is_first_on_its_device(agenda, rank)) {
+        if (leads_a_device(agenda, rank)) {
             index = is_client(agenda, rank) ? agents : index;
             agents++;
         }
     }
-    size_t worthwhile = plan->longest[SEND] / coll_sm_settings.device_share_minimum;
+    size_t worthwhile = plan_longest(plan) / coll_sm_settings.device_share_minimum;
     int workers = (int) opal_min_size((size_t) agents, opal_max_size(worthwhile, 1));
-    range_t share = {0};
-    for (int worker = 0; worker <= index; worker++) {
-        share = coll_sm_share(plan, worker, workers, share);
+    return coll_sm_share(plan, index, workers);
+}
+
+/* A broadcast among buffers that are alike is a reduction of one input, which is read only once. */
+static bool fans_out(const struct agenda *agenda)
+{
+    const plan_t *plan = agenda->plan;
+    bool plain = plan->call->kind == OMPI_COLL_BCAST && plan->team->size > 2;
+    for (int rank = 0; plain && rank < plan->team->size; rank++) {
+        const description_t *description = description_of(agenda, rank);
+        plain = description && description->phase >= 0 &&
+                description->phase == description_of(agenda, 0)->phase &&
+                description->places[0].block_bytes == plan_longest(plan);
     }
-    return share;
+    return plain;
 }
 
 static void fill_agenda(struct agenda *agenda)
 {
     const plan_t *plan = agenda->plan;
-    if (plan->call->op && !plan->personal) {
+    if (plan->call->op ? !plan->personal : fans_out(agenda)) {
         add_reduction(agenda, common_share(agenda), plan->destinations);
         return;
     }
-    range_t share = {0};
     for (int rank = plan->destinations.first; rank < plan->destinations.end; rank++) {
-        if (plan->call->op) {
-            share = coll_sm_share(plan, rank, plan->team->size, share);
-        }
         if (is_client(agenda, rank) && plan->call->op) {
-            add_reduction(agenda, share, (ranks_t){rank, rank + 1});
+            add_reduction(agenda, coll_sm_share(plan, rank, plan->team->size),
+                          (ranks_t){rank, rank + 1});
         } else if (is_client(agenda, rank)) {
             add_copies(agenda, rank);
         }
@@ -184,12 +199,11 @@ static void start_reduction(const plan_t *plan, const struct step *step,
     int count = step->output_count + step->input_count;
     opal_buffer_t *parts = opal_resize(NULL, (size_t) count, sizeof *parts);
     for (int i = 0; i < count; i++) {
-        size_t offset = step->offsets[i < step->output_count ? RECEIVE : SEND];
-        parts[i] =
-            opal_buffer_part(&buffers[i], (ptrdiff_t) offset, step->bytes, opal_layout_bytes);
+        ptrdiff_t offset = (ptrdiff_t) step->offsets[i < step->output_count ? RECEIVE : SEND];
+        parts[i] = opal_buffer_part(&buffers[i], buffers[i].layout->first + offset, step->bytes,
+                                    opal_layout_bytes);
     }
-    size_t elements = (step->bytes + plan->element_extent - 1) / plan->element_extent;
-    opal_reduce_start(plan->reduction, elements, parts, step->output_count,
+    opal_reduce_start(plan->reduction, plan_elements(plan, step->bytes), parts, step->output_count,
                       parts + step->output_count, step->input_count, work);
     free(parts);
 }
@@ -201,7 +215,7 @@ static int carry_out(const struct agenda *agenda)
     for (size_t i = 0; i < agenda->step_count; i++) {
         const struct step *step = &agenda->steps[i];
         const opal_buffer_t *buffers = agenda->buffers + step->first_buffer;
-        if (agenda->plan->call->op) {
+        if (step->input_count > 0) {
             start_reduction(agenda->plan, step, buffers, &work);
         } else {
             opal_copy_start(&buffers[0], step->offsets[RECEIVE], &buffers[1], step->offsets[SEND],

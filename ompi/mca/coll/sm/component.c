@@ -75,6 +75,12 @@ static const opal_param_t params[] = {
      .help = "Smallest share of a reduction that is worth a launch on another GPU",
      .minimum = 1,
      .maximum = INT64_MAX},
+    {.name = "staging_limit",
+     .type = OPAL_PARAM_SIZE,
+     .storage = &coll_sm_settings.staging_limit,
+     .fallback = "256k",
+     .help = "Largest block of device data that goes through the host when some rank's buffers "
+             "cannot be mapped as they are"},
     {0},
 };
 
@@ -84,18 +90,18 @@ static uint8_t offer_slices(const plan_t *plan)
     return offered ? METHOD_SLICES | METHOD_HOST : 0;
 }
 
-static uint8_t offer(const plan_t *plan, const struct state *state, bounce_t *bounce)
+static uint8_t offer(plan_t *plan, const struct state *state)
 {
     if (plan->on_device) {
-        return coll_sm_device_offer(plan, bounce) ? METHOD_DEVICE : 0;
+        return (coll_sm_device_offer(plan) ? METHOD_DEVICE : 0) |
+               (coll_sm_may_stage(plan) ? METHOD_HOST : 0);
     }
-    if (plan->longest[SEND] > POST_CAPACITY || plan->longest[RECEIVE] > POST_CAPACITY) {
-        if (!state->single_copy_failed && coll_sm_single_copy_offer(plan)) {
-            return METHOD_SINGLE_COPY | METHOD_HOST;
-        }
+    if (plan_longest(plan) > POST_CAPACITY && !state->single_copy_failed &&
+        coll_sm_single_copy_offer(plan)) {
+        return METHOD_SINGLE_COPY | METHOD_HOST;
     }
     uint8_t methods = offer_slices(plan);
-    return plan->longest[SEND] || plan->longest[RECEIVE] ? methods : METHOD_ANY;
+    return plan_longest(plan) > 0 ? methods : METHOD_ANY;
 }
 
 /* The turn of progress hides behind the post's journey. Without it, a rank that always comes last
@@ -134,32 +140,36 @@ static int run_slices(const plan_t *plan)
     return plan->call->op ? coll_sm_reduce_run(plan) : coll_sm_exchange_run(plan);
 }
 
-static int run_offered(const plan_t *plan, struct state *state, const bounce_t *bounce)
+static bool stage(plan_t *plan)
+{
+    coll_sm_unbounce(plan, false);
+    return coll_sm_bounce(plan, SEND, OPAL_MEMORY_PINNED) &&
+           coll_sm_bounce(plan, RECEIVE, OPAL_MEMORY_PINNED);
+}
+
+static int start_again_on_host(plan_t *plan)
+{
+    bool on_host = !plan->on_device || stage(plan);
+    publish_offer(plan, on_host ? offer_slices(plan) : 0, plan->longest[SEND]);
+    return common_methods(plan) & METHOD_SLICES ? run_slices(plan) : OMPI_COLL_PASS;
+}
+
+static int run_offered(plan_t *plan, struct state *state)
 {
     if (plan->sources.end - plan->sources.first == 1 && coll_sm_exchange_is_eager(plan)) {
         return coll_sm_exchange_run(plan);
     }
     uint8_t methods = common_methods(plan);
+    int result = OMPI_COLL_PASS;
     if (methods & METHOD_SLICES) {
-        return run_slices(plan);
+        result = run_slices(plan);
+    } else if (methods & METHOD_DEVICE) {
+        result = coll_sm_device_run(plan);
+    } else if (methods & METHOD_SINGLE_COPY) {
+        result = coll_sm_single_copy_run(plan);
+        state->single_copy_failed = result == OMPI_COLL_PASS;
     }
-    if (methods & METHOD_DEVICE) {
-        return coll_sm_device_run(plan, bounce);
-    }
-    if (methods & METHOD_SINGLE_COPY) {
-        int result = coll_sm_single_copy_run(plan);
-        if (result != OMPI_COLL_PASS) {
-            return result;
-        }
-        state->single_copy_failed = true;
-    }
-    if (methods & METHOD_HOST) {
-        publish_offer(plan, offer_slices(plan), plan->longest[SEND]);
-        if (common_methods(plan) & METHOD_SLICES) {
-            return run_slices(plan);
-        }
-    }
-    return OMPI_COLL_PASS;
+    return result == OMPI_COLL_PASS && methods & METHOD_HOST ? start_again_on_host(plan) : result;
 }
 
 static int run_barrier(const ompi_coll_call_t *call, team_t *team)
@@ -193,15 +203,11 @@ static int sm_run(const ompi_coll_call_t *call, void *opaque)
         return run_barrier(call, &state->team);
     }
     plan_t plan;
-    bounce_t bounce;
     bool planned = coll_sm_plan(&plan, call, &state->team);
-    publish_offer(&plan, planned ? offer(&plan, state, &bounce) : 0,
-                  planned ? plan.longest[SEND] : 0);
-    int result = run_offered(&plan, state, &bounce);
-    if (plan.on_device) {
-        coll_sm_bounce_release(&bounce);
-    }
-    return result;
+    publish_offer(&plan, planned ? offer(&plan, state) : 0, planned ? plan.longest[SEND] : 0);
+    int result = run_offered(&plan, state);
+    int error = plan.on_device ? coll_sm_unbounce(&plan, result == MPI_SUCCESS) : MPI_SUCCESS;
+    return result ? result : error;
 }
 
 static void *sm_attach(ompi_comm_t *comm)

@@ -85,7 +85,10 @@ bool coll_sm_plan(plan_t *plan, const ompi_coll_call_t *call, team_t *team)
     plan->sources = pattern.from_root ? root : all;
     plan->destinations = pattern.to_root ? root : all;
     plan->personal = pattern.personal;
-    plan->on_device = false;
+    plan->on_device = plan->padded = false;
+    plan->reduction = (opal_reduction_t){OPAL_OP_BOR, OPAL_ELEMENT_UINT8};
+    plan->element_extent = 1;
+    plan->bounces[SEND].original = plan->bounces[RECEIVE].original = NULL;
 
     /* A root that keeps its data where it is receives nothing. */
     bool keeps = pattern.from_root && call->root == team->rank &&
@@ -101,16 +104,21 @@ bool coll_sm_plan(plan_t *plan, const ompi_coll_call_t *call, team_t *team)
     return true;
 }
 
-range_t coll_sm_share(const plan_t *plan, int index, int count, range_t previous)
+range_t coll_sm_share(const plan_t *plan, int index, int count)
 {
-    range_t whole = {0, plan->longest[SEND]};
-    size_t bytes = opal_round_up((whole.length + (size_t) count - 1) / (size_t) count,
-                                 2 * (size_t) OPAL_CACHE_LINE);
-    if (plan->personal) {
-        opal_buffer_t block = ompi_coll_block(&plan->call->send, index);
-        bytes = block.count * (size_t) block.layout->extent;
+    range_t whole = {0, plan_longest(plan)};
+    if (!plan->personal) {
+        size_t even = (whole.length + (size_t) count - 1) / (size_t) count;
+        size_t bytes = opal_round_up(even, 2 * (size_t) OPAL_CACHE_LINE);
+        return index < 0 ? (range_t){0} : range_slice(whole, (size_t) index * bytes, bytes);
     }
-    return range_slice(whole, previous.start + previous.length, bytes);
+    opal_buffer_t block = ompi_coll_block(&plan->call->send, index);
+    if (block.count == 0) {
+        return (range_t){0};
+    }
+    return range_slice(whole,
+                       (uintptr_t) block.address - (uintptr_t) plan->vectors[SEND].first.address,
+                       block.count * (size_t) block.layout->extent);
 }
 
 size_t coll_sm_side_bytes(const ompi_coll_side_t *side)

@@ -20,33 +20,25 @@ static bool is_posted_whole(const plan_t *plan)
 
 static const char *input_of(const plan_t *plan)
 {
-    return plan->vectors[SEND].first.address;
+    return plan->sides[SEND]->first.address;
 }
 
 static char *output_of(const plan_t *plan)
 {
-    return plan->vectors[RECEIVE].first.address;
+    return plan->sides[RECEIVE]->first.address;
 }
 
-static size_t count_elements(const plan_t *plan, size_t bytes)
+static range_t share_of(const plan_t *plan, int rank)
 {
-    return (bytes + plan->element_extent - 1) / plan->element_extent;
-}
-
-static range_t own_share(const plan_t *plan)
-{
-    range_t share = {0};
-    for (int rank = 0; rank <= plan->team->rank; rank++) {
-        share = coll_sm_share(plan, rank, plan->team->size, share);
-    }
-    return share;
+    return coll_sm_share(plan, rank, plan->team->size);
 }
 
 static void reduce_whole(const plan_t *plan)
 {
     const team_t *team = plan->team;
-    range_t wanted = plan->personal ? own_share(plan) : (range_t){0, plan->longest[SEND]};
-    size_t count = count_elements(plan, wanted.length);
+    range_t wanted =
+        plan->personal ? share_of(plan, team->rank) : (range_t){0, plan->longest[SEND]};
+    size_t count = plan_elements(plan, wanted.length);
     opal_reduce_loop_t *loop = opal_reduce_loop(plan->reduction);
     const char *left = team_payload(team, team->round, 0) + wanted.start;
     for (int rank = 1; rank < team->size; rank++) {
@@ -59,8 +51,7 @@ static void reduce_whole(const plan_t *plan)
 static size_t slice_size(const plan_t *plan)
 {
     size_t most = plan->team->slot_size / (size_t) plan->team->size;
-    size_t needed = plan->personal ? plan->longest[SEND]
-                                   : coll_sm_share(plan, 0, plan->team->size, (range_t){0}).length;
+    size_t needed = plan->personal ? plan->longest[SEND] : share_of(plan, 0).length;
     return opal_min_size(most / OPAL_CACHE_LINE * OPAL_CACHE_LINE,
                          opal_round_up(needed, OPAL_CACHE_LINE));
 }
@@ -69,10 +60,8 @@ static void post_slices(const plan_t *plan, size_t slice, size_t offset)
 {
     team_t *team = plan->team;
     char *payload = team_begin(team, slice * (size_t) team->size);
-    range_t share = {0};
     for (int rank = 0; rank < team->size; rank++) {
-        share = coll_sm_share(plan, rank, team->size, share);
-        range_t piece = range_slice(share, offset, slice);
+        range_t piece = range_slice(share_of(plan, rank), offset, slice);
         if (rank != team->rank) {
             memcpy(payload + (size_t) rank * slice, input_of(plan) + piece.start, piece.length);
         }
@@ -116,7 +105,7 @@ static const char *reduce_slice(const plan_t *plan, size_t slice, range_t piece)
     const char *left = team->rank == 0 ? own : result;
     for (int rank = 1; rank < team->size; rank++) {
         const char *posted = team_payload(team, team->round, rank) + (size_t) team->rank * slice;
-        loop(result, left, rank == team->rank ? own : posted, count_elements(plan, piece.length));
+        loop(result, left, rank == team->rank ? own : posted, plan_elements(plan, piece.length));
         left = result;
     }
     return result;
@@ -125,10 +114,8 @@ static const char *reduce_slice(const plan_t *plan, size_t slice, range_t piece)
 static void collect_slices(const plan_t *plan, size_t slice, size_t offset)
 {
     const team_t *team = plan->team;
-    range_t share = {0};
     for (int rank = 0; rank < team->size; rank++) {
-        share = coll_sm_share(plan, rank, team->size, share);
-        range_t piece = range_slice(share, offset, slice);
+        range_t piece = range_slice(share_of(plan, rank), offset, slice);
         if (rank != team->rank) {
             coll_sm_deliver(output_of(plan) + piece.start,
                             result_of(team, team->round - 1, rank, slice), piece.length,
@@ -140,10 +127,8 @@ static void collect_slices(const plan_t *plan, size_t slice, size_t offset)
 static size_t longest_share(const plan_t *plan)
 {
     size_t longest = 0;
-    range_t share = {0};
     for (int rank = 0; rank < plan->team->size; rank++) {
-        share = coll_sm_share(plan, rank, plan->team->size, share);
-        longest = opal_max_size(longest, share.length);
+        longest = opal_max_size(longest, share_of(plan, rank).length);
     }
     return longest;
 }
@@ -153,7 +138,7 @@ static void reduce_in_shares(const plan_t *plan)
     team_t *team = plan->team;
     size_t slice = slice_size(plan);
     size_t longest = longest_share(plan);
-    range_t share = own_share(plan);
+    range_t share = share_of(plan, team->rank);
     for (size_t offset = 0; offset < longest; offset += slice) {
         range_t piece = range_slice(share, offset, slice);
         const char *result = reduce_slice(plan, slice, piece);

@@ -13,7 +13,7 @@ static bool is_worthwhile(const plan_t *plan)
 {
     const coll_sm_settings_t *settings = &coll_sm_settings;
     const team_t *team = plan->team;
-    size_t bytes = opal_max_size(plan->longest[SEND], plan->longest[RECEIVE]);
+    size_t bytes = plan_longest(plan);
     size_t minimum = settings->single_copy_minimum;
     if (plan->call->op) {
         bytes /= (size_t) team->size;
@@ -24,17 +24,10 @@ static bool is_worthwhile(const plan_t *plan)
            (!to_all || team->size <= settings->single_copy_ranks);
 }
 
-static bool is_possible(const plan_t *plan)
-{
-    /* In place, a personal result would overwrite what others have yet to read. */
-    bool overwrites = plan->call->in_place && plan->personal && plan->sides[RECEIVE];
-    return !overwrites && !(plan->call->op && plan->padded);
-}
-
 bool coll_sm_single_copy_offer(const plan_t *plan)
 {
-    description_t *description =
-        is_worthwhile(plan) && is_possible(plan) ? coll_sm_describe(plan) : NULL;
+    bool possible = !plan_overwrites_input(plan) && !plan->padded;
+    description_t *description = possible && is_worthwhile(plan) ? coll_sm_describe(plan) : NULL;
     if (!description) {
         return false;
     }
@@ -119,7 +112,7 @@ static int move_all(const plan_t *plan, uint32_t round)
 static int reduce_piece(const plan_t *plan, uint32_t round, range_t piece, char *sum, char *operand)
 {
     const team_t *team = plan->team;
-    const char *own = (char *) plan->vectors[SEND].first.address + piece.start;
+    const char *own = (char *) plan->sides[SEND]->first.address + piece.start;
     const char *left = team->rank == 0 ? own : sum;
     int error = team->rank == 0 ? MPI_SUCCESS : transfer(team, round, 0, SEND, 0, piece, sum);
     for (int rank = 1; rank < team->size && !error; rank++) {
@@ -136,10 +129,7 @@ static int reduce_piece(const plan_t *plan, uint32_t round, range_t piece, char 
 static int reduce_share(const plan_t *plan, uint32_t round)
 {
     const team_t *team = plan->team;
-    range_t share = {0};
-    for (int rank = 0; rank <= team->rank; rank++) {
-        share = coll_sm_share(plan, rank, team->size, share);
-    }
+    range_t share = coll_sm_share(plan, team->rank, team->size);
     size_t slice = team->slot_size;
     char *space = opal_resize(NULL, 2 * slice + OPAL_CACHE_LINE, 1);
     char *sum = space + -(uintptr_t) space % OPAL_CACHE_LINE;

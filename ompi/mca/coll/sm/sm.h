@@ -17,7 +17,7 @@ typedef struct coll_sm_settings {
     size_t whole_reduction_limit, streaming_minimum;
     size_t single_copy_minimum, single_copy_reduction_minimum, single_copy_maximum;
     int single_copy_ranks;
-    size_t device_share_minimum;
+    size_t device_share_minimum, staging_limit;
 } coll_sm_settings_t;
 
 extern coll_sm_settings_t coll_sm_settings;
@@ -27,7 +27,7 @@ enum {
     METHOD_SLICES = 1,      /* the payload is our first data, and the rest follows in slices */
     METHOD_SINGLE_COPY = 2, /* it describes contiguous host buffers */
     METHOD_DEVICE = 4,      /* it describes device buffers that can be opened */
-    METHOD_HOST = 8,        /* our buffers are on the host, so we can start again with slices */
+    METHOD_HOST = 8,        /* we can start again with slices, if need be of host copies */
     METHOD_ANY = 15,        /* we have no data to give or take */
 };
 
@@ -41,6 +41,13 @@ typedef struct ranks {
 
 enum { SEND, RECEIVE, SIDE_COUNT };
 
+/* Scratch space that stands in for one side, with the blocks end to end. */
+typedef struct bounce {
+    const ompi_coll_side_t *original; /* NULL if there is no bounce */
+    ompi_coll_side_t side;
+    opal_buffer_t scratch;
+} bounce_t;
+
 /* This rank's part in one call. */
 typedef struct plan {
     const ompi_coll_call_t *call;
@@ -52,7 +59,8 @@ typedef struct plan {
     size_t longest[SIDE_COUNT]; /* the bytes in each side's largest block */
     opal_buffer_t near;         /* a block that is not on the host, if `on_device` */
     bool on_device;
-    /* Of a reduction */
+    bounce_t bounces[SIDE_COUNT];
+    /* Of a reduction. Other data counts as bytes. */
     opal_reduction_t reduction;
     size_t element_extent;
     bool padded; /* its elements have bytes that must be left alone */
@@ -62,6 +70,23 @@ typedef struct plan {
 static inline bool ranks_hold(ranks_t ranks, int rank)
 {
     return rank >= ranks.first && rank < ranks.end;
+}
+
+static inline size_t plan_longest(const plan_t *plan)
+{
+    return opal_max_size(plan->longest[SEND], plan->longest[RECEIVE]);
+}
+
+/* The last element may lack its padding. */
+static inline size_t plan_elements(const plan_t *plan, size_t bytes)
+{
+    return (bytes + plan->element_extent - 1) / plan->element_extent;
+}
+
+/* In place, personal results would overwrite what others have yet to read from our buffer. */
+static inline bool plan_overwrites_input(const plan_t *plan)
+{
+    return plan->call->in_place && plan->personal && plan->sides[RECEIVE];
 }
 
 /* Which of a source's blocks goes to `destination`. */
@@ -88,9 +113,9 @@ static inline range_t range_slice(range_t whole, size_t offset, size_t most)
 /* False for a call that no method here can run with this rank's arguments. */
 bool coll_sm_plan(plan_t *plan, const ompi_coll_call_t *call, team_t *team);
 
-/* The bytes of a reduction's input that worker `index` of `count` reduces. Where each destination
- * has a result of its own, the workers are the ranks. `previous` is the share before, or zeros. */
-range_t coll_sm_share(const plan_t *plan, int index, int count, range_t previous);
+/* The bytes of a reduction's input that worker `index` of `count` reduces; none if there is no such
+ * worker. Where each destination has a result of its own, the workers are the ranks. */
+range_t coll_sm_share(const plan_t *plan, int index, int count);
 
 size_t coll_sm_side_bytes(const ompi_coll_side_t *side);
 int coll_sm_fail_truncated(const plan_t *plan, int source, size_t sent, size_t room);
@@ -131,6 +156,7 @@ typedef struct place {
 
 typedef struct description {
     bool in_place;
+    int8_t phase;     /* of our last buffer within a kernel's widest word; -1 unless contiguous */
     bool takes_turns; /* on its device, with other processes */
     int local_rank, holder;
     uint64_t device, arrival;
@@ -180,16 +206,21 @@ int coll_sm_single_copy_run(const plan_t *plan);
 
 /* device.c */
 
-/* Device scratch that stands in for a side that cannot be shared as it is. Zeroed if none does. */
-typedef struct bounce {
-    opal_buffer_t scratch[SIDE_COUNT];
-} bounce_t;
+bool coll_sm_device_offer(plan_t *plan);
+int coll_sm_device_run(const plan_t *plan);
 
-bool coll_sm_device_offer(const plan_t *plan, bounce_t *bounce);
-int coll_sm_device_run(const plan_t *plan, const bounce_t *bounce);
-void coll_sm_bounce_release(const bounce_t *bounce);
+/* Whether our device data is so small that the host is the better way round an obstacle. */
+bool coll_sm_may_stage(const plan_t *plan);
 
 /* agent.c */
 
 /* Maps the described device buffers and moves their data, if that falls to this rank. */
 int coll_sm_act(const plan_t *plan);
+
+/* bounce.c */
+
+/* Puts device or pinned scratch in place of a side, and fills it if that is the sending side. */
+bool coll_sm_bounce(plan_t *plan, int side, opal_memory_kind_t kind);
+
+/* Gives the plan its own sides back. With `deliver`, what was received is copied to them. */
+int coll_sm_unbounce(plan_t *plan, bool deliver);
