@@ -4,7 +4,7 @@
 # The build folder has the layout of an install (bin, lib, include, share). $(STAGED) lists
 # those files, and installing copies them.
 
--include $(addprefix $(srcdir)/config/make/,$(addsuffix .mk,compile library programs install))
+-include $(addprefix $(srcdir)/config/make/,$(addsuffix .mk,compile library programs install bench))
 
 all-local: staged
 

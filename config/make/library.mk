@@ -7,7 +7,7 @@ API_TABLES := $(wildcard $(srcdir)/ompi/mpi/c/*.api $(srcdir)/ompi/mpiext/*/*.ap
 HEADER_INPUTS := $(API_TABLES) $(wildcard $(srcdir)/ompi/include/*.h $(srcdir)/ompi/mpiext/*/public.h)
 GENERATE = $(PYTHON) -B $(srcdir)/ompi/mpi/c/generate.py --source $(srcdir) --output .
 BINDINGS := $(patsubst %.api,bindings/%.c,$(notdir $(API_TABLES)))
-MPI_HEADERS := $(if $(filter %/generate.py,$(GENERATOR)),include/mpi.h include/mpi-ext.h)
+MPI_HEADERS := include/mpi.h include/mpi-ext.h
 table_named = $(filter %/$1.api,$(API_TABLES))
 
 obj/headers.inputs: always
@@ -15,7 +15,7 @@ obj/headers.inputs: always
 
 # The generator leaves an unchanged file alone, so a stamp records that it has run.
 obj/headers.stamp: $(GENERATOR) $(HEADER_INPUTS) obj/headers.inputs
-	$(call step,GEN) $(if $(MPI_HEADERS),$(GENERATE) --define MPIX_CUDA_AWARE_SUPPORT=$(HAVE_CUDA) &&) touch $@
+	$(call step,GEN) $(GENERATE) --define MPIX_CUDA_AWARE_SUPPORT=$(HAVE_CUDA) && touch $@
 
 $(BINDINGS:%.c=obj/%.stamp): obj/bindings/%.stamp: $$(call table_named,$$*) $(GENERATOR)
 	$(call step,GEN) $(GENERATE) $< && touch $@
@@ -30,7 +30,7 @@ component_objects = $(call objects_of,$(call sources_under,$1)) \
     $(patsubst %.cu,obj/%.fatbin.o,$(call find,$(1:=/*.cu) $(1:=/*/*.cu)))
 dso_of = lib/opaline/mca_$(subst /,_,$(lastword $(subst /mca/, ,$1))).so
 
-include $(addprefix $(srcdir)/,$(call find,opal/*/rules.mk ompi/*/rules.mk $(COMPONENTS:=/rules.mk)))
+include $(addprefix $(srcdir)/,$(call find,$(COMPONENTS:=/rules.mk)))
 
 # The library
 
@@ -45,15 +45,9 @@ LINK_LIBRARY = $(LIBRARY) $(SYSTEM_LIBS)
 obj/sources.list: always
 	$(call remember,$(sort $(call sources_under,opal ompi) $(BINDINGS) $(STATIC_COMPONENTS)))
 
-ifdef UNDEFINED
-UNDEFINED_FLAGS = $$(nm -g $(LIBRARY_OBJECTS) | awk '$$1 == "U" && $$2 ~ /^(opal|ompi)_/ { u[$$2] } \
-    NF == 3 { d[$$3] } END { for (s in u) if (!(s in d)) print "-Wl,--defsym," s "=_fini" }')
-endif
-
 $(LIBRARY): $(LIBRARY_OBJECTS) $(srcdir)/config/exports.map obj/sources.list
 	$(call link,) $(SHARED) -Wl,-soname,$(@F),--version-script,$(srcdir)/config/exports.map \
-	    -Wl,-z,nodelete $(foreach folder,$(STATIC_COMPONENTS),$(libs.$(folder))) $(SYSTEM_LIBS) \
-	    $(UNDEFINED_FLAGS)
+	    -Wl,-z,nodelete $(foreach folder,$(STATIC_COMPONENTS),$(libs.$(folder))) $(SYSTEM_LIBS)
 
 lib/libmpi_abi.so lib/libmpi.so: | $(LIBRARY)
 	$(call step,LN) ln -sf $(notdir $(LIBRARY)) $@

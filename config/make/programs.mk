@@ -14,8 +14,7 @@ bin/mpicxx bin/mpic++:
 bin/mpiexec:
 	$(call step,LN) ln -sf mpirun $@
 
-STAGED += $(TOOLS:%=bin/%) $(if $(filter mpicc,$(TOOLS)),bin/mpicxx bin/mpic++) \
-    $(if $(filter mpirun,$(TOOLS)),bin/mpiexec)
+STAGED += $(TOOLS:%=bin/%) bin/mpicxx bin/mpic++ bin/mpiexec
 
 # The examples and tests: each C file is a program. With CUDA, a NAME.cu beside NAME.c joins it,
 # and NAME.c is compiled with WITH_CUDA.
@@ -24,7 +23,7 @@ EXAMPLES := $(basename $(call find,examples/*.c))
 TESTS := $(basename $(filter-out test/standin/% test/support/%,$(call find,test/*/*.c)))
 PROGRAM_OBJECTS := $(call objects_of,$(call find,examples/*.c test/*/*.c))
 
-$(PROGRAM_OBJECTS): private MPI_INCLUDE = $(if $(MPI_HEADERS),include,$(srcdir)/ompi/include)
+$(PROGRAM_OBJECTS): private MPI_INCLUDE = include
 $(PROGRAM_OBJECTS): | $(MPI_HEADERS)
 
 ifeq ($(HAVE_CUDA),1)
@@ -33,7 +32,9 @@ CUDA_LIBRARIES := $(dir $(realpath $(NVCC)))../lib64
 $(CUDA_PROGRAMS): %: obj/%.cu.o
 $(CUDA_PROGRAMS): private PROGRAM_LIBS = -L$(CUDA_LIBRARIES) -lcudart_static -lstdc++ -lrt
 $(CUDA_PROGRAMS:%=obj/%.o): private EXTRA_CFLAGS = -DWITH_CUDA
-STANDIN := $(if $(call find,test/standin/*.c),test/standin/libcuda.so.1)
+STANDIN := test/standin/libcuda.so.1
+else
+TESTS := $(filter-out test/cuda/%,$(TESTS))
 endif
 
 $(EXAMPLES): %: obj/%.o | $(LIBRARY)

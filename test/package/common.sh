@@ -2,7 +2,7 @@
 # shellcheck source=../support/check.sh
 source "$SOURCE/test/support/check.sh"
 
-project=$SOURCE/test/package/project
+export project=$SOURCE/test/package/project
 
 # Runs a build of project/sum.c.
 adds_up() {
