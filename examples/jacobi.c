@@ -5,7 +5,10 @@
  *
  *     mpicc jacobi.c -lm -o jacobi                                     for the host alone
  *     nvcc -ccbin mpicxx -DWITH_CUDA jacobi.c jacobi.cu -o jacobi      for both
- *     mpirun -n 4 ./jacobi [--host] [--size CELLS] [--iterations COUNT]
+ *     mpirun -n 4 ./jacobi [--host | --stream | --graph] [--size CELLS] [--iterations COUNT]
+ *
+ * With --stream the communication is queued on the GPU's stream along with the kernels, and the
+ * host waits only at the end. With --graph that queue is captured once, and replayed.
  *
  * The grid starts as a product of sines, which each iteration only scales by a known factor. So
  * the right answer is known for any number of iterations.
@@ -24,9 +27,12 @@ enum { ROW_WAVES = 3, COLUMN_WAVES = 5, SMALLEST_SIZE = 16, LARGEST_NUMBER = 1 <
 static const double PI = 3.14159265358979323846;
 static const double TOLERANCE = 1e-9;
 
+enum mode { PLAIN, STREAM, GRAPH };
+
 struct options {
     int size, iterations;
     bool on_host;
+    enum mode mode;
 };
 
 struct solver {
@@ -38,6 +44,10 @@ struct solver {
     int above, below, left, right;
     MPI_Datatype column;
     double *now, *next, *change;
+    enum mode mode;
+    MPIX_Stream stream;
+    MPI_Request swaps[2][8]; /* of the halos of the two grids */
+    int turn;                /* which of them is `now` */
 };
 
 static double *host_allocate(size_t count)
@@ -85,8 +95,8 @@ static void host_relax(struct tile tile, double *next, const double *now, double
 
 static const struct processor *choose_processor(bool on_host)
 {
-    static const struct processor host = {"host memory", host_allocate, host_release, host_copy,
-                                          host_relax};
+    static const struct processor host = {"host memory", host_allocate, host_release,
+                                          host_copy,     host_relax,    NULL};
     const struct processor *gpu = NULL;
 #ifdef WITH_CUDA
     MPI_Comm node;
@@ -136,6 +146,21 @@ static void divide_grid(struct solver *solver)
     MPI_Type_commit(&solver->column);
 }
 
+static void bind_grid_to_stream(struct solver *solver)
+{
+    void *stream = solver->processor->queue->stream;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "type", "cudaStream_t");
+    MPIX_Info_set_hex(info, "value", (void *) &stream, sizeof stream);
+    MPIX_Stream_create(info, &solver->stream);
+    MPI_Info_free(&info);
+
+    MPI_Comm plain = solver->grid;
+    MPIX_Stream_comm_create(plain, solver->stream, &solver->grid);
+    MPI_Comm_free(&plain);
+}
+
 static void fill_grid(struct solver *solver)
 {
     size_t count = cell_count(solver->tile);
@@ -153,7 +178,7 @@ static void fill_grid(struct solver *solver)
     free(cells);
 }
 
-static void swap_halos(const struct solver *solver)
+static void prepare_swap(const struct solver *solver, double *cells, MPI_Request *requests)
 {
     struct tile tile = solver->tile;
     const struct {
@@ -168,26 +193,54 @@ static void swap_halos(const struct solver *solver)
         {solver->right, 1, solver->column, cell_at(tile, 1, tile.columns),
          cell_at(tile, 1, tile.columns + 1)},
     };
-    MPI_Request requests[8];
     for (int i = 0; i < 4; i++) {
-        MPI_Irecv(solver->now + sides[i].halo, sides[i].count, sides[i].type, sides[i].neighbour, 0,
-                  solver->grid, &requests[i]);
-        MPI_Isend(solver->now + sides[i].edge, sides[i].count, sides[i].type, sides[i].neighbour, 0,
-                  solver->grid, &requests[4 + i]);
+        MPI_Recv_init(cells + sides[i].halo, sides[i].count, sides[i].type, sides[i].neighbour, 0,
+                      solver->grid, &requests[i]);
+        MPI_Send_init(cells + sides[i].edge, sides[i].count, sides[i].type, sides[i].neighbour, 0,
+                      solver->grid, &requests[4 + i]);
     }
-    MPI_Waitall(8, requests, MPI_STATUSES_IGNORE);
+}
+
+static void step(struct solver *solver)
+{
+    MPI_Request *swap = solver->swaps[solver->turn];
+    if (solver->mode == PLAIN) {
+        MPI_Startall(8, swap);
+        MPI_Waitall(8, swap, MPI_STATUSES_IGNORE);
+        solver->processor->relax(solver->tile, solver->next, solver->now, solver->change);
+        MPI_Allreduce(MPI_IN_PLACE, solver->change, 1, MPI_DOUBLE, MPI_SUM, solver->grid);
+    } else {
+        MPIX_Startall_enqueue(8, swap);
+        MPIX_Waitall_enqueue(8, swap, MPI_STATUSES_IGNORE);
+        solver->processor->queue->relax(solver->tile, solver->next, solver->now, solver->change);
+        MPIX_Allreduce_enqueue(MPI_IN_PLACE, solver->change, 1, MPI_DOUBLE, MPI_SUM, solver->grid);
+    }
+    double *older = solver->now;
+    solver->now = solver->next;
+    solver->next = older;
+    solver->turn = !solver->turn;
+}
+
+/* After two steps the grids are back in their places, so the graph can follow itself. */
+static void capture_two_steps(struct solver *solver)
+{
+    solver->processor->queue->begin_graph();
+    step(solver);
+    step(solver);
+    solver->processor->queue->end_graph();
 }
 
 /* Returns the last residual. */
 static double iterate(struct solver *solver, int iterations)
 {
-    for (int i = 0; i < iterations; i++) {
-        swap_halos(solver);
-        solver->processor->relax(solver->tile, solver->next, solver->now, solver->change);
-        MPI_Allreduce(MPI_IN_PLACE, solver->change, 1, MPI_DOUBLE, MPI_SUM, solver->grid);
-        double *older = solver->now;
-        solver->now = solver->next;
-        solver->next = older;
+    for (; solver->mode == GRAPH && iterations >= 2; iterations -= 2) {
+        solver->processor->queue->replay();
+    }
+    for (; iterations > 0; iterations--) {
+        step(solver);
+    }
+    if (solver->mode != PLAIN) {
+        solver->processor->queue->wait();
     }
     double change;
     solver->processor->copy(&change, solver->change, 1);
@@ -219,8 +272,14 @@ static void free_solver(struct solver *solver)
     solver->processor->release(solver->now);
     solver->processor->release(solver->next);
     solver->processor->release(solver->change);
+    for (int i = 0; i < 2 * 8; i++) {
+        MPI_Request_free(&solver->swaps[i / 8][i % 8]);
+    }
     MPI_Type_free(&solver->column);
     MPI_Comm_free(&solver->grid);
+    if (solver->mode != PLAIN) {
+        MPIX_Stream_free(&solver->stream);
+    }
 }
 
 static int number_from(const char *text)
@@ -235,6 +294,10 @@ static bool read_options(int argc, char **argv, int ranks, struct options *optio
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--host") == 0) {
             options->on_host = true;
+        } else if (strcmp(argv[i], "--stream") == 0) {
+            options->mode = STREAM;
+        } else if (strcmp(argv[i], "--graph") == 0) {
+            options->mode = GRAPH;
         } else if (strcmp(argv[i], "--size") == 0 && i + 1 < argc) {
             options->size = number_from(argv[++i]);
         } else if (strcmp(argv[i], "--iterations") == 0 && i + 1 < argc) {
@@ -248,12 +311,26 @@ static bool read_options(int argc, char **argv, int ranks, struct options *optio
 
 static bool solve(struct options options, int rank, int ranks)
 {
-    struct solver solver = {.processor = choose_processor(options.on_host), .size = options.size};
+    struct solver solver = {
+        .processor = choose_processor(options.on_host), .size = options.size, .mode = options.mode};
+    if (solver.mode != PLAIN && !solver.processor->queue) {
+        fputs("jacobi: --stream and --graph need a GPU, and a build with nvcc\n", stderr);
+        MPI_Abort(MPI_COMM_WORLD, 2);
+        return false;
+    }
     divide_grid(&solver);
+    if (solver.mode != PLAIN) {
+        bind_grid_to_stream(&solver);
+    }
     fill_grid(&solver);
+    prepare_swap(&solver, solver.now, solver.swaps[0]);
+    prepare_swap(&solver, solver.next, solver.swaps[1]);
 
     /* The first iteration sets up connections and mappings, and is not timed. */
     iterate(&solver, 1);
+    if (solver.mode == GRAPH) {
+        capture_two_steps(&solver);
+    }
     double start = MPI_Wtime();
     double residual = iterate(&solver, options.iterations);
     double seconds = MPI_Wtime() - start;
@@ -282,7 +359,7 @@ int main(int argc, char **argv)
     if (read_options(argc, argv, ranks, &options)) {
         exit_code = solve(options, rank, ranks) ? 0 : 1;
     } else if (rank == 0) {
-        fputs("usage: jacobi [--host] [--size CELLS] [--iterations COUNT]\n"
+        fputs("usage: jacobi [--host | --stream | --graph] [--size CELLS] [--iterations COUNT]\n"
               "CELLS is at least 16, and at least the number of ranks.\n",
               stderr);
     }

@@ -6,6 +6,9 @@
 
 enum { WARP = 32, BLOCK_ROWS = 8 };
 
+static cudaStream_t stream;
+static cudaGraphExec_t graph;
+
 static void require(cudaError_t result)
 {
     if (result != cudaSuccess) {
@@ -33,14 +36,42 @@ static __global__ void relax_cells(tile tile, double *next, const double *now, d
     }
 }
 
-/* MPI does not know about streams, so the kernel must have finished before its results are sent. */
-static void relax(tile tile, double *next, const double *now, double *change)
+static void queue_relax(tile tile, double *next, const double *now, double *change)
 {
     dim3 blocks((tile.columns + WARP - 1) / WARP, (tile.rows + BLOCK_ROWS - 1) / BLOCK_ROWS);
-    require(cudaMemsetAsync(change, 0, sizeof *change));
-    relax_cells<<<blocks, dim3(WARP, BLOCK_ROWS)>>>(tile, next, now, change);
+    require(cudaMemsetAsync(change, 0, sizeof *change, stream));
+    relax_cells<<<blocks, dim3(WARP, BLOCK_ROWS), 0, stream>>>(tile, next, now, change);
     require(cudaGetLastError());
-    require(cudaDeviceSynchronize());
+}
+
+static void wait_for_stream()
+{
+    require(cudaStreamSynchronize(stream));
+}
+
+/* Plain MPI does not know about streams, so the kernel must finish before its results are sent. */
+static void relax(tile tile, double *next, const double *now, double *change)
+{
+    queue_relax(tile, next, now, change);
+    wait_for_stream();
+}
+
+static void begin_graph()
+{
+    require(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+}
+
+static void end_graph()
+{
+    cudaGraph_t captured;
+    require(cudaStreamEndCapture(stream, &captured));
+    require(cudaGraphInstantiateWithFlags(&graph, captured, 0));
+    require(cudaGraphDestroy(captured));
+}
+
+static void replay()
+{
+    require(cudaGraphLaunch(graph, stream));
 }
 
 static double *allocate(size_t count)
@@ -62,11 +93,14 @@ static void copy(double *to, const double *from, size_t count)
 
 const processor *gpu_processor(int local_rank)
 {
-    static const processor gpu = {"GPU memory", allocate, release, copy, relax};
+    static queue commands = {NULL, queue_relax, wait_for_stream, begin_graph, end_graph, replay};
+    static const processor gpu = {"GPU memory", allocate, release, copy, relax, &commands};
     int devices = 0;
     if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
         return NULL;
     }
     require(cudaSetDevice(local_rank % devices));
+    require(cudaStreamCreate(&stream));
+    commands.stream = stream;
     return &gpu;
 }

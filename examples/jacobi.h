@@ -8,6 +8,18 @@ struct tile {
     int rows, columns;
 };
 
+/* A processor that works through a queue of its own, a CUDA stream. */
+struct queue {
+    void *stream;
+    void (*relax)(struct tile tile, double *next, const double *now, double *change);
+    void (*wait)(void);
+
+    /* What is queued between these two is not run, but kept for `replay`. */
+    void (*begin_graph)(void);
+    void (*end_graph)(void);
+    void (*replay)(void);
+};
+
 struct processor {
     const char *memory_name;
     double *(*allocate)(size_t count);
@@ -17,6 +29,8 @@ struct processor {
     /* Sets each cell of `next` to the mean of its neighbours in `now`, and `*change` to the sum of
      * the squared differences. All three are in the processor's memory, and ready on return. */
     void (*relax)(struct tile tile, double *next, const double *now, double *change);
+
+    const struct queue *queue; /* or NULL */
 };
 
 #ifdef __cplusplus

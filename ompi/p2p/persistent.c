@@ -9,6 +9,7 @@ typedef struct persistent {
     ompi_p2p_t side;
     ompi_p2p_mode_t mode;
     ompi_request_t *current; /* while it is under way */
+    opal_buffer_t listed;    /* by list_data, because a launch may not ask the driver */
 } persistent_t;
 
 static void current_done(ompi_request_t *current, void *argument)
@@ -44,6 +45,38 @@ static void describe(const void *request, char *text, size_t size)
     }
 }
 
+static int list_data(ompi_request_t *request, ompi_request_data_t *data)
+{
+    persistent_t *persistent = (persistent_t *) request;
+    *data = (ompi_request_data_t){0};
+    if (persistent->side.peer == MPI_PROC_NULL) {
+        return MPI_SUCCESS;
+    }
+    int error = ompi_p2p_buffer(&persistent->listed, &persistent->side);
+    data->buffers = opal_duplicate(&persistent->listed, 1, sizeof(opal_buffer_t));
+    data->count = data->read_count = 1;
+    data->first_written = persistent->mode == OMPI_P2P_RECEIVE ? 0 : 1;
+    return error;
+}
+
+static int launch(ompi_request_t *request, void *image, ompi_request_t **run)
+{
+    const persistent_t *persistent = (persistent_t *) request;
+    if (persistent->side.peer == MPI_PROC_NULL) {
+        return ompi_p2p_start(&persistent->side, persistent->mode, run);
+    }
+    opal_buffer_t buffer = image ? opal_buffer_host(image, opal_buffer_bytes(&persistent->listed))
+                                 : persistent->listed;
+    ompi_envelope_t envelope = ompi_p2p_envelope(&persistent->side, persistent->mode);
+    if (persistent->mode == OMPI_P2P_BUFFERED_SEND) {
+        int error = ompi_bsend(&buffer, &envelope);
+        *run = error ? NULL : ompi_p2p_finished(request->scope, OMPI_STATUS_EMPTY);
+        return error;
+    }
+    return persistent->mode == OMPI_P2P_RECEIVE ? ompi_pml.start_receive(&buffer, &envelope, run)
+                                                : ompi_pml.start_send(&buffer, &envelope, run);
+}
+
 static void destroy(ompi_object_t *object)
 {
     persistent_t *persistent = (persistent_t *) object;
@@ -54,8 +87,11 @@ static void destroy(ompi_object_t *object)
 
 int ompi_p2p_prepare(const ompi_p2p_t *side, ompi_p2p_mode_t mode, ompi_request_t **request)
 {
-    static const ompi_request_methods_t methods = {
-        .start = start, .cancel = cancel, .describe = describe};
+    static const ompi_request_methods_t methods = {.start = start,
+                                                   .cancel = cancel,
+                                                   .describe = describe,
+                                                   .list_data = list_data,
+                                                   .launch = launch};
     persistent_t *persistent = opal_alloc(1, sizeof *persistent);
     persistent->side = *side;
     persistent->mode = mode;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ompi/object/object.h"
+#include "opal/datatype/buffer.h"
 
 #include <string.h>
 
@@ -39,6 +40,14 @@ static inline ompi_status_t ompi_status_import(const MPI_Status *from)
 #define OMPI_STATUS_EMPTY ((ompi_status_t){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG})
 #define OMPI_STATUS_PROC_NULL ((ompi_status_t){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG})
 
+/* The classified buffers of a persistent request. Its image is all of them, packed end to end. */
+typedef struct ompi_request_data {
+    opal_buffer_t *buffers; /* for the caller to free */
+    int count;
+    int read_count;    /* so many at the start hold data that is sent, or may be left as it is */
+    int first_written; /* from this one on, they receive */
+} ompi_request_data_t;
+
 /* Any may be NULL. */
 typedef struct ompi_request_methods {
     /* Present in a persistent request. The request has been made active already; if this
@@ -55,6 +64,11 @@ typedef struct ompi_request_methods {
     void (*report)(ompi_request_t *request, bool last);
     /* As in opal_waiter_t. */
     void (*describe)(const void *request, char *text, size_t size);
+    /* For streams, and both or neither. `launch` begins what `start` would, as a new active
+     * request, on the data last listed, and leaves this one alone. Unless `image` is NULL, that is
+     * used in place of the buffers. */
+    int (*list_data)(ompi_request_t *request, ompi_request_data_t *data);
+    int (*launch)(ompi_request_t *request, void *image, ompi_request_t **run);
 } ompi_request_methods_t;
 
 struct ompi_request {

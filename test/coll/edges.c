@@ -168,11 +168,25 @@ static void check_handles_freed_in_flight(void)
     MPI_Type_free(&column);
     MPI_Op_free(&op);
     MPI_Comm_free(&comm);
-    CHECK_CLASS(MPI_Cancel(&request), MPI_ERR_REQUEST);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < 16; i++) {
         CHECK_EQUAL(out[i], RANKS * i + 10);
     }
+}
+
+static void check_cancel_is_refused(void)
+{
+    MPI_Request request;
+    int token = 0;
+    if (rank == 1) {
+        MPI_Recv(&token, 1, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+    }
+    MPI_Ibarrier(world, &request);
+    if (rank == 0) {
+        CHECK_CLASS(MPI_Cancel(&request), MPI_ERR_REQUEST);
+        MPI_Send(&token, 1, MPI_INT, 1, 0, world);
+    }
+    CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
 }
 
 /* A collective's messages are invisible to the program's own receives. */
@@ -199,6 +213,7 @@ int main(int argc, char **argv)
     check_truncation(4);
     check_truncation(LARGE);
     check_handles_freed_in_flight();
+    check_cancel_is_refused();
     MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL);
     check_root_is_only_read();
     check_equal_bits(100);

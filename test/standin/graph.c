@@ -5,6 +5,13 @@
 
 enum { MAX_JOINED = 16 };
 
+/* A graph holds it by an operation that does nothing, which its executable copies have too. */
+struct CUuserObject_st {
+    CUhostFn destroy;
+    void *argument;
+    unsigned references;
+};
+
 struct graph {
     operation_t *first, *last;
 };
@@ -30,11 +37,39 @@ static void graph_append(struct graph *graph, operation_t *operation)
     graph->last = operation;
 }
 
+static CUresult run_hold(void *object, stream_t *stream)
+{
+    (void) object, (void) stream;
+    return CUDA_SUCCESS;
+}
+
+static CUresult run_release(void *argument, stream_t *stream)
+{
+    (void) stream;
+    CUuserObject object = *(CUuserObject *) argument;
+    if (--object->references == 0) {
+        object->destroy(object->argument);
+        free(object);
+    }
+    return CUDA_SUCCESS;
+}
+
+/* Counts another copy of an operation. */
+static void retain_object(const operation_t *operation)
+{
+    if (operation->run == run_hold) {
+        (*(const CUuserObject *) (const void *) operation->argument)->references++;
+    }
+}
+
 static void destroy_graph(void *object)
 {
     struct graph *graph = object;
     for (operation_t *next, *operation = graph->first; operation; operation = next) {
         next = operation->next;
+        if (operation->run == run_hold) {
+            run_release(operation->argument, NULL);
+        }
         free(operation);
     }
     free(graph);
@@ -183,6 +218,26 @@ DRIVER_CALL(cuStreamIsCapturing, NEEDS_INIT, (CUstream handle, CUstreamCaptureSt
     return result;
 }
 
+/* Since CUDA 13, cuda.h declares only a later version. */
+// NOLINTNEXTLINE(readability-redundant-declaration)
+EXPORTED CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus *status,
+                                            cuuint64_t *id, CUgraph *graph,
+                                            const CUgraphNode **nodes, size_t *node_count);
+
+DRIVER_CALL(cuStreamGetCaptureInfo_v2, NEEDS_INIT,
+            (CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+             const CUgraphNode **nodes, size_t *node_count),
+            (handle, status, id, graph, nodes, node_count))
+{
+    stream_t *stream;
+    CUresult result = nodes || node_count ? CUDA_ERROR_NOT_SUPPORTED : stream_find(handle, &stream);
+    if (!result && stream->capture) {
+        *id = stream->capture->id;
+        *graph = stream->capture->handle;
+    }
+    return result ? result : body_of_cuStreamIsCapturing(handle, status);
+}
+
 DRIVER_CALL(cuGraphInstantiateWithFlags, NEEDS_CONTEXT,
             (CUgraphExec * executable, CUgraph handle, unsigned long long flags),
             (executable, handle, flags))
@@ -193,6 +248,7 @@ DRIVER_CALL(cuGraphInstantiateWithFlags, NEEDS_CONTEXT,
     for (const operation_t *operation = graph->first; operation; operation = operation->next) {
         size_t size = sizeof *operation + operation->size;
         graph_append(copy, memcpy(driver_alloc(size), operation, size));
+        retain_object(operation);
     }
     *executable = handle_new(&executable_kind, context_current(), copy);
     return CUDA_SUCCESS;
@@ -211,6 +267,39 @@ DRIVER_CALL(cuGraphLaunch, NEEDS_INIT, (CUgraphExec executable, CUstream handle)
         memcpy(stream_add(stream, operation->run, operation->size), operation->argument,
                operation->size);
     }
+    for (const operation_t *operation = graph->first; operation; operation = operation->next) {
+        if (operation->run == run_hold) {
+            retain_object(operation);
+            memcpy(stream_add(stream, run_release, operation->size), operation->argument,
+                   operation->size);
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
+DRIVER_CALL(cuUserObjectCreate, NEEDS_INIT,
+            (CUuserObject * object, void *argument, CUhostFn destroy, unsigned count,
+             unsigned flags),
+            (object, argument, destroy, count, flags))
+{
+    (void) flags;
+    *object = driver_alloc(sizeof **object);
+    **object = (struct CUuserObject_st){destroy, argument, count};
+    return CUDA_SUCCESS;
+}
+
+DRIVER_CALL(cuGraphRetainUserObject, NEEDS_INIT,
+            (CUgraph graph, CUuserObject object, unsigned count, unsigned flags),
+            (graph, object, count, flags))
+{
+    if (count != 1 || flags != CU_GRAPH_USER_OBJECT_MOVE) {
+        driver_abort("a graph can only take over one reference to an object");
+    }
+    operation_t *operation = driver_alloc(sizeof *operation + sizeof(CUuserObject));
+    operation->run = run_hold;
+    operation->size = sizeof(CUuserObject);
+    *(CUuserObject *) (void *) operation->argument = object;
+    graph_append(handle_object(&graph_kind, graph), operation);
     return CUDA_SUCCESS;
 }
 

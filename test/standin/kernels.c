@@ -15,8 +15,10 @@ static void *reach_aligned(uint64_t address, size_t bytes)
 
 static void finish(const cuda_signal_t *signal)
 {
-    uint64_t *flag = standin_reach(signal->flag, sizeof *flag);
-    __atomic_store_n(flag, signal->ticket, __ATOMIC_RELEASE);
+    if (signal->flag) {
+        uint64_t *flag = standin_reach(signal->flag, sizeof *flag);
+        __atomic_store_n(flag, signal->ticket, __ATOMIC_RELEASE);
+    }
 }
 
 static void copy_blocks(const cuda_copy_t *copies, unsigned capacity, unsigned blocks)

@@ -187,6 +187,24 @@ DRIVER_CALL(cuStreamWaitValue64, NEEDS_INIT,
     return add_value(stream, run_wait, (struct value){address, value, sizeof value, flags});
 }
 
+DRIVER_CALL(cuStreamBatchMemOp, NEEDS_INIT,
+            (CUstream stream, unsigned count, CUstreamBatchMemOpParams *steps, unsigned flags),
+            (stream, count, steps, flags))
+{
+    CUresult result = flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    for (const CUstreamBatchMemOpParams *step = steps; step < steps + count && !result; step++) {
+        bool waits = step->operation == CU_STREAM_MEM_OP_WAIT_VALUE_32;
+        if (!waits && step->operation != CU_STREAM_MEM_OP_WRITE_VALUE_32) {
+            driver_abort("a batch may only write and wait for 32-bit values");
+        }
+        /* The two kinds of step are laid out alike. */
+        result = add_value(stream, waits ? run_wait : run_write,
+                           (struct value){step->waitValue.address, step->waitValue.value,
+                                          sizeof(uint32_t), step->waitValue.flags});
+    }
+    return result;
+}
+
 /* Host functions */
 
 struct host_call {

@@ -68,6 +68,11 @@ static inline opal_buffer_t ompi_coll_block(const ompi_coll_side_t *side, int in
     return opal_buffer_part(first, index * step, first->count, first->layout);
 }
 
+static inline bool ompi_coll_is_root(const ompi_comm_t *comm, int root)
+{
+    return root == (comm->is_inter ? MPI_ROOT : comm->rank);
+}
+
 struct ompi_schedule;
 struct ompi_coll_shape;
 
@@ -101,9 +106,19 @@ int ompi_coll_run(const ompi_coll_call_t *call);
 /* Runs a blocking call as a schedule, without offering it to any module. */
 int ompi_coll_run_scheduled(const ompi_coll_call_t *call);
 
-/* Give an active request, and an inactive persistent one. Neither waits for another rank. */
-int ompi_coll_start(const ompi_coll_call_t *call, ompi_request_t **request);
-int ompi_coll_prepare(const ompi_coll_call_t *call, ompi_request_t **request);
+typedef enum ompi_coll_form {
+    OMPI_COLL_BLOCKING,
+    OMPI_COLL_NONBLOCKING,
+    OMPI_COLL_PERSISTENT,
+    /* These two give a persistent request that is only for launching, and whose runs match the
+     * other ranks' non-blocking or scheduled calls. It counts as one such call now, or as one at
+     * each launch. */
+    OMPI_COLL_POSTPONED,
+    OMPI_COLL_REPLAYED,
+} ompi_coll_form_t;
+
+/* Gives the request for a form that has one. It waits for no other rank. */
+ompi_request_t *ompi_coll_request(const ompi_coll_call_t *call, ompi_coll_form_t form);
 
 /* The lower-case name of a kind, for messages. */
 const char *ompi_coll_kind_name(ompi_coll_kind_t kind);

@@ -7,6 +7,7 @@
 
 #include "opal/datatype/reduction.h"
 #include "opal/mca/accelerator/accelerator.h"
+#include "opal/mca/accelerator/stream.h"
 #include "opal/runtime/progress.h"
 
 /* The arguments of opal_copy_start. */
@@ -67,6 +68,8 @@ typedef struct opal_accelerator {
      */
     void (*range_push)(const char *name);
     void (*range_pop)(void);
+
+    const opal_stream_module_t *streams;
 } opal_accelerator_t;
 
 /* The selected module, between opal_accelerator_open and opal_accelerator_close. */

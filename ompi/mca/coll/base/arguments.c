@@ -284,10 +284,10 @@ int ompi_coll_invoke(const ompi_coll_arguments_t *arguments, ompi_coll_form_t fo
     call.send.blocks = call.receive.blocks = NULL;
 
     int error = describe(arguments, &call);
-    if (OPAL_LIKELY(!error)) {
-        error = form == OMPI_COLL_BLOCKING      ? ompi_coll_run(&call)
-                : form == OMPI_COLL_NONBLOCKING ? ompi_coll_start(&call, request)
-                                                : ompi_coll_prepare(&call, request);
+    if (OPAL_LIKELY(!error && form == OMPI_COLL_BLOCKING)) {
+        error = ompi_coll_run(&call);
+    } else if (!error) {
+        *request = ompi_coll_request(&call, form);
     }
     if (call.send.blocks != call.receive.blocks) {
         free((void *) call.send.blocks);

@@ -21,22 +21,11 @@ typedef struct ompi_coll_arguments {
     ompi_coll_data_t send, receive;
 } ompi_coll_arguments_t;
 
-static inline bool ompi_coll_is_root(const ompi_comm_t *comm, int root)
-{
-    return root == (comm->is_inter ? MPI_ROOT : comm->rank);
-}
-
 /* Whether this rank has a block for the root, or from it. */
 static inline bool ompi_coll_faces_root(int root)
 {
     return root != MPI_ROOT && root != MPI_PROC_NULL;
 }
-
-typedef enum ompi_coll_form {
-    OMPI_COLL_BLOCKING,
-    OMPI_COLL_NONBLOCKING,
-    OMPI_COLL_PERSISTENT,
-} ompi_coll_form_t;
 
 /* Checks and classifies the buffers that are significant here, and makes the call. */
 int ompi_coll_invoke(const ompi_coll_arguments_t *arguments, ompi_coll_form_t form,

@@ -127,12 +127,15 @@ int ompi_coll_alltoallv(const void *in, const size_t *in_bytes, void *out, const
 
 int ompi_coll_start_barrier(ompi_comm_t *comm, ompi_request_t **request)
 {
-    return ompi_coll_start(&(ompi_coll_call_t){.kind = OMPI_COLL_BARRIER, .comm = comm}, request);
+    ompi_coll_call_t call = {.kind = OMPI_COLL_BARRIER, .comm = comm};
+    *request = ompi_coll_request(&call, OMPI_COLL_NONBLOCKING);
+    return MPI_SUCCESS;
 }
 
 int ompi_coll_start_allreduce(const void *in, void *out, size_t count, MPI_Datatype datatype,
                               MPI_Op op, ompi_comm_t *comm, ompi_request_t **request)
 {
     ompi_coll_call_t call = reduction(OMPI_COLL_ALLREDUCE, in, out, count, datatype, op, comm);
-    return ompi_coll_start(&call, request);
+    *request = ompi_coll_request(&call, OMPI_COLL_NONBLOCKING);
+    return MPI_SUCCESS;
 }

@@ -6,17 +6,17 @@
 
 #include "ompi/mca/coll/base/framework.h"
 #include "ompi/mca/coll/base/plan.h"
+#include "ompi/mca/coll/base/saved.h"
 #include "ompi/mca/pml/pml.h"
 #include "opal/util/alloc.h"
 
 #include <stdio.h>
 
+enum { NO_TAG = -1 };
+
 typedef struct collective {
     ompi_request_t request;
-    ompi_coll_kind_t kind;
-    ompi_comm_t *comm;
-    ompi_op_t *op;
-    ompi_datatype_t *datatype;
+    ompi_coll_call_t call; /* whose objects it references */
     int tag;
     ompi_plan_t plan;
 
@@ -57,7 +57,7 @@ static void start_message(collective_t *collective, const ompi_step_t *step,
     opal_buffer_t buffer = view_of(collective, sending ? step->from : step->to);
     /* The odd tag keeps these apart from collectives on the local communicator itself. */
     ompi_envelope_t envelope = {
-        .comm = step->peer.own_group ? collective->comm->local : collective->comm,
+        .comm = step->peer.own_group ? collective->call.comm->local : collective->call.comm,
         .peer = step->peer.rank,
         .tag = collective->tag + step->peer.own_group,
         .channel = OMPI_CHANNEL_COLLECTIVE,
@@ -96,7 +96,8 @@ static void start_reduce(collective_t *collective, const ompi_step_t *step)
     opal_buffer_t out = view_of(collective, step->to);
     opal_buffer_t left = view_of(collective, step->from);
     opal_buffer_t right = view_of(collective, step->right);
-    ompi_op_apply(collective->op, collective->datatype, &out, &left, &right, &collective->round);
+    ompi_op_apply(collective->call.op, collective->call.datatype, &out, &left, &right,
+                  &collective->round);
 }
 
 static void round_done(opal_work_t *round)
@@ -134,7 +135,7 @@ static bool start_round(collective_t *collective)
 static bool may_be_short(const collective_t *collective, ompi_region_t region)
 {
     const ompi_partition_t *blocks = &collective->plan.spaces[OMPI_SPACE_RECEIVE].partition;
-    return !collective->op && region.space == OMPI_SPACE_RECEIVE &&
+    return !collective->call.op && region.space == OMPI_SPACE_RECEIVE &&
            (blocks->offsets || region.bytes == blocks->unit_bytes);
 }
 
@@ -194,8 +195,8 @@ static int cancel(OPAL_UNUSED ompi_request_t *request)
 static void describe(const void *request, char *text, size_t size)
 {
     const collective_t *collective = request;
-    const char *name = ompi_coll_kind_name(collective->kind);
-    const char *label = ompi_comm_label(collective->comm);
+    const char *name = ompi_coll_kind_name(collective->call.kind);
+    const char *label = ompi_comm_label(collective->call.comm);
     for (size_t at = collective->round_first; at < collective->round_end; at++) {
         const ompi_request_t *message = collective->messages[at];
         if (message && !message->complete) {
@@ -210,56 +211,91 @@ static void describe(const void *request, char *text, size_t size)
 static void destroy(ompi_object_t *object)
 {
     collective_t *collective = (collective_t *) object;
-    ompi_plan_free(&collective->plan);
-    ompi_release(collective->op);
-    ompi_release(collective->datatype);
-    ompi_release(collective->comm);
-    free((void *) collective->messages);
+    if (collective->messages) {
+        ompi_plan_free(&collective->plan);
+        free((void *) collective->messages);
+    }
+    ompi_coll_call_free(&collective->call);
+    ompi_release(collective->call.op);
+    ompi_release(collective->call.datatype);
+    ompi_release(collective->call.comm);
     free(collective);
 }
 
-static ompi_request_t *make(const ompi_coll_call_t *call, bool persistent)
+/* Its copy of the call has no sides. */
+static collective_t *make(const ompi_coll_call_t *call, int tag,
+                          const ompi_request_methods_t *methods)
 {
-    static const ompi_request_methods_t once = {.cancel = cancel, .describe = describe};
-    static const ompi_request_methods_t repeatedly = {
-        .start = start, .cancel = cancel, .describe = describe};
-
     collective_t *collective = opal_alloc(1, sizeof(collective_t));
-    ompi_request_init(&collective->request, persistent ? &repeatedly : &once, &call->comm->scope,
-                      destroy);
-    collective->kind = call->kind;
-    collective->comm = call->comm;
-    ompi_retain(call->comm);
-    if (call->op) {
-        collective->op = call->op;
-        collective->datatype = call->datatype;
-        ompi_retain(call->op);
-        ompi_retain(call->datatype);
-    }
-    collective->tag = ompi_coll_next_tag(call->comm, persistent);
+    ompi_request_init(&collective->request, methods, &call->comm->scope, destroy);
+    collective->call = (ompi_coll_call_t){.kind = call->kind,
+                                          .comm = call->comm,
+                                          .op = call->op,
+                                          .datatype = call->op ? call->datatype : NULL};
+    ompi_retain(collective->call.comm);
+    ompi_retain(collective->call.op);
+    ompi_retain(collective->call.datatype);
+    collective->tag = tag;
     collective->next_round.run = run_next_round;
+    return collective;
+}
+
+static void plan(collective_t *collective, const ompi_coll_call_t *call)
+{
     ompi_plan_make(&collective->plan, call);
     collective->messages = (ompi_request_t **) opal_alloc(collective->plan.schedule.step_count,
                                                           sizeof(ompi_request_t *));
+}
+
+static ompi_request_t *run_once(const ompi_coll_call_t *call, int tag)
+{
+    static const ompi_request_methods_t methods = {.cancel = cancel, .describe = describe};
+    collective_t *collective = make(call, tag, &methods);
+    plan(collective, call);
+    ompi_request_activate(&collective->request);
+    start(&collective->request);
     return &collective->request;
 }
 
-int ompi_coll_prepare(const ompi_coll_call_t *call, ompi_request_t **request)
+static int list_data(ompi_request_t *request, ompi_request_data_t *data)
 {
-    *request = make(call, true);
+    ompi_coll_call_list_data(&((collective_t *) request)->call, data);
     return MPI_SUCCESS;
 }
 
-int ompi_coll_start(const ompi_coll_call_t *call, ompi_request_t **request)
+static int launch(ompi_request_t *request, void *image, ompi_request_t **run)
 {
-    *request = make(call, false);
-    ompi_request_activate(*request);
-    return start(*request);
+    const collective_t *collective = (collective_t *) request;
+    const ompi_coll_call_t *saved = &collective->call;
+    int tag = collective->tag == NO_TAG ? ompi_coll_next_tag(saved->comm, false) : collective->tag;
+    ompi_coll_call_t call =
+        image ? ompi_coll_call_on_image(saved, image) : ompi_coll_call_save(saved);
+    *run = run_once(&call, tag);
+    ompi_coll_call_free(&call);
+    return MPI_SUCCESS;
+}
+
+ompi_request_t *ompi_coll_request(const ompi_coll_call_t *call, ompi_coll_form_t form)
+{
+    static const ompi_request_methods_t methods = {.start = start,
+                                                   .cancel = cancel,
+                                                   .describe = describe,
+                                                   .list_data = list_data,
+                                                   .launch = launch};
+    bool persistent = form == OMPI_COLL_PERSISTENT;
+    int tag = form == OMPI_COLL_REPLAYED ? NO_TAG : ompi_coll_next_tag(call->comm, persistent);
+    if (form == OMPI_COLL_NONBLOCKING) {
+        return run_once(call, tag);
+    }
+    collective_t *collective = make(call, tag, &methods);
+    collective->call = ompi_coll_call_save(call);
+    if (persistent) {
+        plan(collective, call);
+    }
+    return &collective->request;
 }
 
 int ompi_coll_run_scheduled(const ompi_coll_call_t *call)
 {
-    ompi_request_t *request;
-    int error = ompi_coll_start(call, &request);
-    return error ? error : ompi_request_finish(request, NULL);
+    return ompi_request_finish(ompi_coll_request(call, OMPI_COLL_NONBLOCKING), NULL);
 }

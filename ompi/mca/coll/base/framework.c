@@ -89,6 +89,11 @@ void ompi_coll_forget(ompi_comm_t *comm)
     free(coll);
 }
 
+void ompi_coll_schedule_all(ompi_comm_t *comm)
+{
+    state_of(comm)->modules_asked = true;
+}
+
 static OPAL_COLD void attach_modules(ompi_comm_t *comm)
 {
     struct ompi_coll_comm *coll = state_of(comm);

@@ -114,6 +114,12 @@ static bool is_contiguous(const ompi_space_t *space)
     return !space->blocks && opal_buffer_is_contiguous(&space->whole);
 }
 
+/* Whether a side of a reduction is packed bytes, which no op can take. */
+static bool is_packed(const ompi_coll_call_t *call, const ompi_space_t *side)
+{
+    return call->op && side->whole.count && side->whole.layout != call->datatype->layout;
+}
+
 static const opal_buffer_t *device_part(const ompi_space_t *spaces)
 {
     const opal_buffer_t *part = ompi_space_on_device(&spaces[OMPI_SPACE_RECEIVE]);
@@ -132,7 +138,8 @@ void ompi_plan_make(ompi_plan_t *plan, const ompi_coll_call_t *call)
     size_t bytes = opal_max_size(shape.send.bytes, shape.receive.bytes);
     bool reduce_on_host = call->op && device_part(sides) && (shape.size > 1 || shape.remote_size) &&
                           (bytes <= host_reduce_limit || !call->op->predefined);
-    if (reduce_on_host) {
+    if (reduce_on_host || is_packed(call, &sides[OMPI_SPACE_SEND]) ||
+        is_packed(call, &sides[OMPI_SPACE_RECEIVE])) {
         plan_on_copies(&plan->schedule, &shape);
     } else {
         ompi_coll_plan(&plan->schedule, &shape);

@@ -48,6 +48,14 @@ bool opal_accelerator_is_usable(opal_reason_t *why)
     return opal_accelerator->is_usable(why);
 }
 
+OPAL_THREAD_LOCAL bool opal_in_stream_order;
+int opal_waiting_streams;
+
+const opal_stream_module_t *opal_stream_module(opal_reason_t *why)
+{
+    return opal_accelerator_is_usable(why) ? opal_accelerator->streams : NULL;
+}
+
 bool opal_buffer_is_plain_device(const opal_buffer_t *buffer)
 {
     return buffer->memory.kind == OPAL_MEMORY_DEVICE && opal_accelerator->is_plain(buffer);

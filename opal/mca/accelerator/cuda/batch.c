@@ -12,18 +12,13 @@ enum {
     MOST_BYTES_PER_THREAD = 128,
 };
 
-static bool describe_side(cuda_context_t *context, const opal_buffer_t *buffer, size_t offset,
-                          cuda_copy_side_t *side)
+static cuda_copy_side_t describe_side(const opal_buffer_t *buffer, size_t offset, uint64_t layout)
 {
     if (opal_buffer_is_contiguous(buffer)) {
-        *side =
-            (cuda_copy_side_t){.address = cuda_address(opal_buffer_first_byte(buffer)) + offset};
-        return true;
+        return (cuda_copy_side_t){.address = cuda_address(opal_buffer_first_byte(buffer)) + offset};
     }
-    *side = (cuda_copy_side_t){.address = cuda_address(buffer->address),
-                               .layout = cuda_layout_on_device(context, buffer->layout),
-                               .offset = offset};
-    return side->layout != 0;
+    return (cuda_copy_side_t){
+        .address = cuda_address(buffer->address), .layout = layout, .offset = offset};
 }
 
 static uint64_t alignment_bits(const cuda_copy_side_t *side, const opal_buffer_t *buffer)
@@ -53,21 +48,37 @@ static unsigned word_size(const cuda_copy_t *entry, const opal_copy_t *copy)
     return plain || size > SMALLEST_WINDOW ? size : SMALLEST_WINDOW;
 }
 
-bool cuda_batch_add(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work)
+cuda_copy_t cuda_batch_entry(const cuda_context_t *context, const opal_copy_t *copy,
+                             uint64_t to_layout, uint64_t from_layout)
 {
-    cuda_copy_t entry = {.bytes = copy->bytes};
-    cuda_layouts_trim(context);
-    if (!describe_side(context, copy->to, copy->to_offset, &entry.to) ||
-        !describe_side(context, copy->from, copy->from_offset, &entry.from)) {
-        return false;
-    }
+    cuda_copy_t entry = {.to = describe_side(copy->to, copy->to_offset, to_layout),
+                         .from = describe_side(copy->from, copy->from_offset, from_layout),
+                         .bytes = copy->bytes};
     entry.word_size = (uint16_t) word_size(&entry, copy);
     size_t words = (copy->bytes + entry.word_size - 1) / entry.word_size;
     entry.block_words = (uint16_t) block_words(context, &entry, words);
+    entry.end_block = (uint32_t) ((words + entry.block_words - 1) / entry.block_words);
+    return entry;
+}
 
+static bool find_layout(cuda_context_t *context, const opal_buffer_t *buffer, uint64_t *layout)
+{
+    bool needed = !opal_buffer_is_contiguous(buffer);
+    *layout = needed ? cuda_layout_on_device(context, buffer->layout) : 0;
+    return *layout || !needed;
+}
+
+bool cuda_batch_add(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work)
+{
+    uint64_t to_layout, from_layout;
+    cuda_layouts_trim(context);
+    if (!find_layout(context, copy->to, &to_layout) ||
+        !find_layout(context, copy->from, &from_layout)) {
+        return false;
+    }
+    cuda_copy_t entry = cuda_batch_entry(context, copy, to_layout, from_layout);
     cuda_copy_t *next = &context->batch.arguments.copies[context->batch.count++];
-    entry.end_block = (context->batch.count > 1 ? next[-1].end_block : 0) +
-                      (uint32_t) ((words + entry.block_words - 1) / entry.block_words);
+    entry.end_block += context->batch.count > 1 ? next[-1].end_block : 0;
     *next = entry;
     context->batch.bytes += copy->bytes;
     cuda_lane_hold(context, CUDA_LANE_KERNELS, work);

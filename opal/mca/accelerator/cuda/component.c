@@ -7,6 +7,7 @@
 #include "opal/mca/accelerator/cuda/ranges.h"
 #include "opal/mca/accelerator/cuda/scratch.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/stream.h"
 #include "opal/mca/accelerator/cuda/transfer.h"
 #include "opal/mca/accelerator/cuda/turns.h"
 #include "opal/mca/mca.h"
@@ -137,6 +138,7 @@ static opal_accelerator_t module = {
     .is_shared = cuda_is_shared,
     .note_arrival = cuda_note_arrival,
     .holder = cuda_holder,
+    .streams = &cuda_stream_module,
 };
 
 /* Whether there is a driver or a device is not asked: the program may change that later. */

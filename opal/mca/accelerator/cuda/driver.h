@@ -9,6 +9,11 @@
 
 #include <cuda.h>
 
+/* Every driver has this version, which headers no longer declare since CUDA 13. */
+// NOLINTNEXTLINE(readability-redundant-declaration)
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **nodes, size_t *node_count);
+
 /* Each name is the symbol of one version of a function. cuda.h maps the usual names to them. */
 #define CUDA_FUNCTIONS(X) \
     X(cuCtxGetCurrent) \
@@ -30,6 +35,7 @@
     X(cuDeviceTotalMem_v2) \
     X(cuDriverGetVersion) \
     X(cuGetErrorName) \
+    X(cuGraphRetainUserObject) \
     X(cuInit) \
     X(cuIpcCloseMemHandle) \
     X(cuIpcGetMemHandle) \
@@ -46,12 +52,16 @@
     X(cuModuleUnload) \
     X(cuPointerGetAttributes) \
     X(cuPointerSetAttribute) \
+    X(cuStreamBatchMemOp_v2) \
     X(cuStreamCreateWithPriority) \
     X(cuStreamDestroy_v2) \
+    X(cuStreamGetCaptureInfo_v2) \
+    X(cuStreamGetCtx) \
     X(cuStreamQuery) \
     X(cuStreamSynchronize) \
     X(cuStreamWriteValue64_v2) \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode) \
+    X(cuUserObjectCreate)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define CUDA_DECLARE_FUNCTION(name) __typeof__(name) *name;

@@ -73,14 +73,14 @@ static int add_row(void *context, ptrdiff_t displacement, size_t length)
     return (int) result;
 }
 
-static CUresult issue(const opal_copy_t *copy, cuda_lane_kind_t kind, CUstream stream)
+CUresult cuda_issue_copy(const opal_copy_t *copy, CUstream stream)
 {
     CUdeviceptr to = cuda_address(opal_buffer_first_byte(copy->to)) + copy->to_offset;
     CUdeviceptr from = cuda_address(opal_buffer_first_byte(copy->from)) + copy->from_offset;
     bool gathering = opal_buffer_is_contiguous(copy->to);
     if (gathering && opal_buffer_is_contiguous(copy->from)) {
-        bool in_rows =
-            kind == CUDA_LANE_UPLOAD && copy->bytes > 1 && copy->bytes < cuda_settings.small_upload;
+        bool in_rows = opal_buffer_on_host(copy->from) && copy->bytes > 1 &&
+                       copy->bytes < cuda_settings.small_upload;
         return in_rows ? upload_in_rows(to, from, copy->bytes, stream)
                        : cu.cuMemcpyAsync(to, from, copy->bytes, stream);
     }
@@ -112,7 +112,7 @@ void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_
     if (!result) {
         result = cuda_lane_open(context, kind);
         if (!result) {
-            result = issue(copy, kind, context->lanes[kind].stream);
+            result = cuda_issue_copy(copy, context->lanes[kind].stream);
             cuda_lane_hold(context, kind, work);
         }
         cuda_leave(&visit);

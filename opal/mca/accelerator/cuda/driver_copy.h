@@ -6,3 +6,6 @@
 
 /* At least one side is contiguous. Evenly spaced pieces of the other share a call. */
 void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work);
+
+/* The driver calls for such a copy, on any stream of the context that has been entered. */
+CUresult cuda_issue_copy(const opal_copy_t *copy, CUstream stream);

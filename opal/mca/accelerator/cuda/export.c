@@ -4,6 +4,7 @@
 #include "opal/mca/accelerator/cuda/buddy.h"
 #include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/stream.h"
 #include "opal/util/alloc.h"
 
 #include <string.h>
@@ -83,7 +84,7 @@ static void check_layouts(size_t most)
 static int sweep(void)
 {
     uint64_t now = opal_now();
-    if (now - own.swept_at >= CUDA_SWEEP_INTERVAL) {
+    if (now - own.swept_at >= CUDA_SWEEP_INTERVAL && !opal_waiting_streams) {
         own.swept_at = now;
         check_exports(CHECKS_PER_SWEEP);
         check_layouts(CHECKS_PER_SWEEP);

@@ -5,6 +5,7 @@
 #include "opal/mca/accelerator/cuda/exporter.h"
 #include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/stream.h"
 #include "opal/util/alloc.h"
 
 /* Its memory's allocation_id is its key in the cache. */
@@ -55,6 +56,9 @@ static bool is_replaced(const struct mapping *mapping, const cuda_shared_buffer_
 /* Returns whether any mapping of that process is left. `newer` may be NULL. */
 static bool unmap_freed(cuda_exporter_t *exporter, const cuda_shared_buffer_t *newer)
 {
+    if (opal_waiting_streams) {
+        return true;
+    }
     bool any_left = false;
     exporter->revocations = atomic_load(&exporter->catalogue->revocations);
     cuda_contexts_reap();
@@ -87,7 +91,7 @@ static int sweep(void)
 static void trim_cache(size_t device_bytes)
 {
     size_t bound = device_bytes / 100 * (size_t) cuda_settings.ipc_cache_percent;
-    if (cached_bytes <= bound) {
+    if (cached_bytes <= bound || opal_waiting_streams) {
         return;
     }
     cuda_contexts_reap();

@@ -10,7 +10,7 @@
 
 #define KERNEL extern "C" __global__ __launch_bounds__(CUDA_BLOCK_THREADS) void
 
-/* A context runs these kernels on one stream, so one counter is enough. */
+/* A context runs the kernels that signal on one stream, so one counter is enough. */
 static __device__ unsigned finished_blocks;
 
 static __device__ __forceinline__ cuda_thread_t this_thread()
@@ -23,7 +23,7 @@ static __device__ __forceinline__ cuda_thread_t this_thread()
 static __device__ __forceinline__ void finish(const cuda_signal_t &signal)
 {
     __syncthreads();
-    if (threadIdx.x != 0) {
+    if (threadIdx.x != 0 || !signal.flag) {
         return;
     }
     if (gridDim.x > 1) {

@@ -105,6 +105,9 @@ static CUresult describe(const struct pointer_facts *facts, opal_memory_t *memor
         memory->traits |= facts->exportable ? CUDA_EXPORTABLE : 0;
     }
 
+    if (opal_in_stream_order) {
+        return CUDA_SUCCESS;
+    }
     bool is_safe = memory->kind <= OPAL_MEMORY_PINNED ||
                    (facts->context ? facts->syncs_copies : memory->context->syncs_all_copies);
     result = is_safe ? CUDA_SUCCESS : sync_copies(memory);

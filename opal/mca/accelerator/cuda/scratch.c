@@ -5,6 +5,7 @@
 #include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/pin.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/stream.h"
 #include "opal/util/alloc.h"
 
 enum {
@@ -98,7 +99,7 @@ static void make_room(opal_memory_kind_t kind, size_t bytes)
 
 bool cuda_budget_take(opal_memory_kind_t kind, size_t bytes)
 {
-    if (!fits(kind, bytes)) {
+    if (!fits(kind, bytes) && !opal_waiting_streams) {
         make_room(kind, bytes);
     }
     if (!fits(kind, bytes)) {

@@ -12,7 +12,7 @@ enum {
     CUDA_MOST_OPERANDS = 64,
 };
 
-/* The last block to finish stores `ticket` at `flag`, in host memory. */
+/* The last block to finish stores `ticket` at `flag`, in host memory, unless that is zero. */
 typedef struct cuda_signal {
     uint64_t flag, ticket;
 } cuda_signal_t;

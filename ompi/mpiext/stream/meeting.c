@@ -1,0 +1,334 @@
+/* Adds meetings to a stream, and holds them when the stream gets there. */
+
+#include "ompi/errhandler/errhandler.h"
+#include "ompi/mpiext/stream/stream.h"
+#include "opal/datatype/convertor.h"
+#include "opal/util/alloc.h"
+#include "opal/util/clock.h"
+
+/* The mailbox holds a meeting's number, and then that number with this bit. */
+static const uint32_t ANSWERED = 1U << 31;
+
+/* After so long a silence, the helper thread's naps no longer matter. */
+enum { ALERT_TIME = 100 * OPAL_MILLISECOND };
+
+/* The driver and the stream each let go of it, in either order, and the later one frees it. */
+struct ompi_graph {
+    opal_link_t link;
+    uint64_t number;
+    atomic_bool one_let_go;
+};
+
+static int poll_streams(void);
+
+opal_list_t ompi_open_streams;
+
+static opal_poller_t poller = {.poll = poll_streams};
+static struct {
+    bool present, alert;
+    uint64_t last_activity;
+} helper;
+
+/* Keeps a helper thread polling, since the program may be in a CUDA call or computing. */
+static int alert_helper(void)
+{
+    helper.last_activity = opal_now();
+    if (helper.alert) {
+        return MPI_SUCCESS;
+    }
+    int error = opal_progress_thread_start(true);
+    if (error) {
+        return error;
+    }
+    if (helper.present) {
+        opal_progress_thread_stop(false);
+    }
+    helper.present = helper.alert = true;
+    opal_poller_add(&poller);
+    return MPI_SUCCESS;
+}
+
+static void relax_helper(bool needed)
+{
+    if (needed && opal_progress_thread_start(false)) {
+        return;
+    }
+    if (helper.present) {
+        opal_progress_thread_stop(helper.alert);
+    }
+    helper.present = needed;
+    helper.alert = false;
+    if (!needed) {
+        opal_poller_remove(&poller);
+    }
+}
+
+static void destroy(ompi_object_t *object)
+{
+    ompi_meeting_t *meeting = (ompi_meeting_t *) object;
+    for (size_t i = 0; i < meeting->action_count; i++) {
+        ompi_release(meeting->actions[i].operation);
+    }
+    free(meeting->actions);
+    free(meeting);
+}
+
+ompi_meeting_t *ompi_meeting_new(void)
+{
+    ompi_meeting_t *meeting = opal_alloc(1, sizeof(ompi_meeting_t));
+    ompi_object_init(&meeting->object, OMPI_OBJECT_DEAD, destroy);
+    meeting->call = opal_current_call;
+    return meeting;
+}
+
+void ompi_meeting_add(ompi_meeting_t *meeting, ompi_action_t action)
+{
+    meeting->actions = opal_grow(meeting->actions, meeting->action_count, &meeting->action_capacity,
+                                 sizeof(ompi_action_t));
+    meeting->actions[meeting->action_count++] = action;
+    ompi_retain(action.operation);
+}
+
+static void note_meetings(const ompi_stream_t *stream)
+{
+    bool has_meetings = stream->meetings.count > 0;
+    opal_waiting_streams += has_meetings - stream->device->has_meetings;
+    stream->device->has_meetings = has_meetings;
+}
+
+static void expect(ompi_stream_t *stream, ompi_meeting_t *meeting)
+{
+    do {
+        meeting->number = ++stream->last_number & ~ANSWERED;
+    } while (!meeting->number || opal_hash_get(&stream->meetings, meeting->number));
+    opal_hash_put(&stream->meetings, meeting->number, meeting);
+    ompi_retain(meeting);
+    note_meetings(stream);
+}
+
+static void forget(ompi_stream_t *stream, ompi_meeting_t *meeting)
+{
+    opal_hash_remove(&stream->meetings, meeting->number);
+    note_meetings(stream);
+    ompi_release(meeting);
+}
+
+/* Graphs */
+
+static void let_go(void *argument)
+{
+    struct ompi_graph *graph = argument;
+    if (atomic_exchange(&graph->one_let_go, true)) {
+        free(graph);
+    }
+}
+
+static int find_graph(ompi_stream_t *stream, uint64_t number, struct ompi_graph **found)
+{
+    struct ompi_graph *graph = OPAL_LIST_ITEM(stream->graphs.last, struct ompi_graph, link);
+    if (!graph || graph->number != number) {
+        graph = opal_alloc(1, sizeof *graph);
+        graph->number = number;
+        int error = stream->module->watch_graph(stream->device, let_go, graph);
+        if (error) {
+            free(graph);
+            return error;
+        }
+        opal_list_append(&stream->graphs, &graph->link);
+    }
+    *found = graph;
+    return MPI_SUCCESS;
+}
+
+/* Forgets the meetings of a graph, or with NULL those that take place once. */
+static void forget_all(ompi_stream_t *stream, struct ompi_graph *graph)
+{
+    ompi_meeting_t **doomed =
+        (ompi_meeting_t **) opal_alloc(stream->meetings.count, sizeof(ompi_meeting_t *));
+    size_t count = 0;
+    ompi_meeting_t *meeting;
+    OPAL_HASH_EACH (meeting, &stream->meetings) {
+        if (meeting->graph == graph) {
+            doomed[count++] = meeting;
+        }
+    }
+    while (count > 0) {
+        forget(stream, doomed[--count]);
+    }
+    free((void *) doomed);
+    if (graph) {
+        opal_list_remove(&stream->graphs, &graph->link);
+        let_go(graph);
+    }
+}
+
+static struct ompi_graph *ended_graph(const ompi_stream_t *stream)
+{
+    OPAL_LIST_EACH (graph, &stream->graphs, struct ompi_graph, link) {
+        if (atomic_load(&graph->one_let_go)) {
+            return graph;
+        }
+    }
+    return NULL;
+}
+
+/* Adding to the stream */
+
+static int add_copies(const ompi_meeting_t *meeting, const ompi_stream_t *stream,
+                      ompi_action_kind_t kind)
+{
+    int error = MPI_SUCCESS;
+    for (size_t i = 0; i < meeting->action_count && !error; i++) {
+        const ompi_action_t *action = &meeting->actions[i];
+        if (action->kind == kind && !opal_buffer_on_host(&action->part.buffer)) {
+            error = stream->module->copy(stream->device, &action->part, kind == OMPI_ACTION_LOAD);
+        }
+    }
+    return error;
+}
+
+int ompi_meeting_submit(ompi_meeting_t *meeting, ompi_stream_t *stream, uint64_t graph)
+{
+    int error = graph ? find_graph(stream, graph, &meeting->graph) : MPI_SUCCESS;
+    error = error ? error : add_copies(meeting, stream, OMPI_ACTION_LOAD);
+    error = error ? error : alert_helper();
+    if (error) {
+        return error;
+    }
+    expect(stream, meeting);
+    error = stream->module->meet(stream->device, meeting->number, meeting->number | ANSWERED);
+    if (error) {
+        forget(stream, meeting);
+        return error;
+    }
+    return add_copies(meeting, stream, OMPI_ACTION_STORE);
+}
+
+/* Holding a meeting */
+
+static void move_part(const ompi_stream_t *stream, const ompi_action_t *action)
+{
+    const opal_stream_copy_t *part = &action->part;
+    bool on_host = opal_buffer_on_host(&part->buffer);
+    const opal_buffer_t *outside = on_host ? &part->buffer : &stream->device->window;
+    size_t offset = on_host ? part->offset : part->window_offset;
+    char *image = ompi_operation_image(action->operation).address;
+    if (image && action->kind == OMPI_ACTION_LOAD) {
+        opal_pack_host(image + action->image_offset, outside, offset, part->bytes);
+    } else if (image) {
+        opal_unpack_host(outside, offset, image + action->image_offset, part->bytes);
+    }
+}
+
+/* The handler runs before the stream goes on, so a program that has waited for the stream knows. */
+static void finish(ompi_stream_t *stream, const ompi_action_t *action)
+{
+    int error = ompi_operation_finish(action->operation, action->status);
+    if (!error) {
+        return;
+    }
+    ompi_scope_t *scope = action->operation->pattern->scope;
+    if (scope->errhandler == ompi_errhandler(MPI_ERRORS_RETURN) &&
+        action->status == MPI_STATUS_IGNORE && !stream->unseen_error) {
+        stream->unseen_error = error;
+        stream->unseen_scope = scope;
+        ompi_retain(scope);
+    }
+    const char *interrupted = opal_current_call;
+    opal_current_call = stream->current->call;
+    ompi_raise(scope, error);
+    opal_current_call = interrupted;
+}
+
+static bool can_act(const ompi_stream_t *stream)
+{
+    const ompi_action_t *action = &stream->current->actions[stream->next_action];
+    return action->kind != OMPI_ACTION_WAIT || ompi_operation_is_done(action->operation);
+}
+
+static void act(ompi_stream_t *stream)
+{
+    ompi_meeting_t *meeting = stream->current;
+    const ompi_action_t *action = &meeting->actions[stream->next_action];
+    if (action->kind == OMPI_ACTION_LAUNCH) {
+        ompi_operation_launch(action->operation);
+    } else if (action->kind == OMPI_ACTION_WAIT) {
+        finish(stream, action);
+    } else {
+        move_part(stream, action);
+    }
+    if (++stream->next_action == meeting->action_count) {
+        stream->current = NULL;
+        atomic_store(stream->device->mailbox, meeting->number | ANSWERED);
+        alert_helper();
+        if (!meeting->graph) {
+            forget(stream, meeting);
+        }
+    }
+}
+
+/* A task, because an action may call the user's op or error handler. */
+static void serve(opal_task_t *task)
+{
+    ompi_stream_t *stream = OPAL_CONTAINER_OF(task, ompi_stream_t, task);
+    while (stream->current && can_act(stream)) {
+        act(stream);
+    }
+    for (struct ompi_graph *graph; !stream->current && (graph = ended_graph(stream));) {
+        forget_all(stream, graph);
+    }
+    stream->is_acting = false;
+}
+
+static bool needs_serving(ompi_stream_t *stream)
+{
+    if (!stream->current) {
+        uint32_t number = atomic_load_explicit(stream->device->mailbox, memory_order_acquire);
+        stream->current = number & ANSWERED ? NULL : opal_hash_get(&stream->meetings, number);
+        stream->next_action = 0;
+    }
+    return stream->current ? can_act(stream) : ended_graph(stream) != NULL;
+}
+
+static int poll_streams(void)
+{
+    bool active = false, needed = false;
+    OPAL_LIST_EACH (stream, &ompi_open_streams, ompi_stream_t, link) {
+        if (!stream->is_acting && needs_serving(stream)) {
+            active = stream->is_acting = true;
+            opal_defer(&stream->task);
+        }
+        needed = needed || stream->meetings.count > 0 || stream->is_acting;
+    }
+    if (!active && (helper.alert || !needed) && opal_now() - helper.last_activity > ALERT_TIME) {
+        relax_helper(needed);
+    }
+    return active;
+}
+
+void ompi_meetings_open(ompi_stream_t *stream)
+{
+    stream->task.run = serve;
+    opal_list_append(&ompi_open_streams, &stream->link);
+}
+
+int ompi_meetings_close(ompi_stream_t *stream)
+{
+    int error = stream->module->drain(stream->device);
+    opal_waiter_t waiter = {0};
+    while (stream->is_acting) {
+        opal_wait_step(&waiter);
+    }
+    opal_wait_end(&waiter);
+    opal_list_remove(&ompi_open_streams, &stream->link);
+    stream->current = NULL;
+    while (!opal_list_is_empty(&stream->graphs)) {
+        forget_all(stream, OPAL_LIST_ITEM(stream->graphs.first, struct ompi_graph, link));
+    }
+    forget_all(stream, NULL);
+    opal_hash_clear(&stream->meetings);
+    if (opal_list_is_empty(&ompi_open_streams)) {
+        relax_helper(false);
+    }
+    return error;
+}

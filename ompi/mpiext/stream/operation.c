@@ -1,0 +1,257 @@
+/* Launches the runs of an enqueued request, and lets the program see it as an ordinary one. */
+
+#include "ompi/mpiext/stream/operation.h"
+
+#include "ompi/errhandler/errhandler.h"
+#include "ompi/request/calls.h"
+#include "opal/datatype/convertor.h"
+#include "opal/mca/mca.h"
+#include "opal/runtime/board.h"
+#include "opal/util/alloc.h"
+
+#include <stdio.h>
+
+static size_t direct_size;
+
+static const opal_param_t params[] = {
+    {"direct_size", OPAL_PARAM_SIZE, &direct_size, "0",
+     "Smallest enqueued operation whose data the helper thread moves on the GPU, or 0 for none. "
+     "That is faster for large data, but some CUDA calls of the program's can deadlock with it"},
+    {0},
+};
+OPAL_PARAMS(mpi_stream, params);
+
+static void destroy(ompi_object_t *object)
+{
+    ompi_operation_t *operation = (ompi_operation_t *) object;
+    ompi_release(operation->run);
+    ompi_release(operation->pattern);
+    free(operation->data.buffers);
+    free(operation->image);
+    free(operation);
+}
+
+static ompi_operation_t *make(ompi_request_t *pattern)
+{
+    ompi_operation_t *operation = opal_alloc(1, sizeof(ompi_operation_t));
+    ompi_object_init(&operation->object, OMPI_OBJECT_DEAD, destroy);
+    operation->pattern = pattern;
+    operation->pattern_methods = pattern->methods;
+    ompi_retain(pattern);
+    return operation;
+}
+
+/* Of the buffers from `first` to `end`. */
+static size_t bytes_in(const ompi_request_data_t *data, int first, int end)
+{
+    size_t bytes = 0;
+    for (int i = first; i < end; i++) {
+        bytes += opal_buffer_bytes(&data->buffers[i]);
+    }
+    return bytes;
+}
+
+static bool needs_image(const ompi_request_data_t *data)
+{
+    bool on_device = false;
+    for (int i = 0; i < data->count; i++) {
+        on_device = on_device || !opal_buffer_on_host(&data->buffers[i]);
+    }
+    return on_device && (!direct_size || bytes_in(data, 0, data->count) < direct_size);
+}
+
+int ompi_operation_new(ompi_request_t *pattern, uint64_t graph, ompi_operation_t **operation)
+{
+    ompi_request_data_t data = {0};
+    bool can_launch = pattern->methods->launch;
+    int error = can_launch ? pattern->methods->list_data(pattern, &data) : MPI_SUCCESS;
+    if (error || !needs_image(&data)) {
+        free(data.buffers);
+        data = (ompi_request_data_t){0};
+    }
+    if (!error) {
+        *operation = make(pattern);
+        (*operation)->graph = graph;
+        (*operation)->data = data;
+        (*operation)->image_bytes = bytes_in(&data, 0, data.count);
+        (*operation)->is_own_run = !can_launch;
+    }
+    return error;
+}
+
+ompi_operation_t *ompi_operation_adopt(ompi_request_t *request)
+{
+    ompi_operation_t *operation = make(request);
+    operation->is_own_run = true;
+    return operation;
+}
+
+/* The pattern as an active request */
+
+static ompi_operation_t *attached_to(const ompi_request_t *request)
+{
+    return OPAL_CONTAINER_OF(request->methods, ompi_operation_t, methods);
+}
+
+static int cancel(ompi_request_t *request)
+{
+    ompi_operation_t *operation = attached_to(request);
+    operation->cancel_wanted = !operation->run;
+    return operation->run ? ompi_request_cancel(operation->run) : MPI_SUCCESS;
+}
+
+static int free_request(ompi_request_t *request)
+{
+    ompi_operation_t *operation = attached_to(request);
+    if (operation->graph || operation->data.first_written < operation->data.count) {
+        return opal_fail(MPI_ERR_REQUEST, "a request that was started in a graph, or that receives "
+                                          "into device memory, must be waited for");
+    }
+    ompi_operation_detach(operation);
+    return MPI_SUCCESS;
+}
+
+/* The host waited in place of the stream, so it also delivers the data. */
+static void report(ompi_request_t *request, bool last)
+{
+    ompi_operation_t *operation = attached_to(request);
+    ompi_request_data_t *data = &operation->data;
+    while (operation->image && data->first_written < data->count) {
+        int index = data->first_written++;
+        size_t bytes = opal_buffer_bytes(&data->buffers[index]);
+        opal_buffer_t packed = opal_buffer_host(operation->image + bytes_in(data, 0, index), bytes);
+        int error = opal_copy(&data->buffers[index], 0, &packed, 0, bytes);
+        request->error = request->error ? request->error : error;
+    }
+    if (last) {
+        ompi_operation_detach(operation);
+    }
+}
+
+static void describe(const void *request, char *text, size_t size)
+{
+    const ompi_operation_t *operation = attached_to(request);
+    if (operation->run) {
+        ompi_request_describe(operation->run, text, size);
+    } else {
+        snprintf(text, size, "a CUDA stream to reach an enqueued operation");
+    }
+}
+
+void ompi_operation_attach(ompi_operation_t *operation, bool persistent)
+{
+    if (operation->is_own_run) {
+        return;
+    }
+    operation->methods = (ompi_request_methods_t){
+        .start = persistent ? operation->pattern_methods->start : NULL,
+        .cancel = cancel,
+        .free = free_request,
+        .report = report,
+        .describe = describe,
+    };
+    operation->pattern->methods = &operation->methods;
+    ompi_request_activate(operation->pattern);
+    ompi_retain(operation);
+}
+
+ompi_operation_t *ompi_operation_of(const ompi_request_t *request)
+{
+    return request->methods && request->methods->report == report ? attached_to(request) : NULL;
+}
+
+void ompi_operation_detach(ompi_operation_t *operation)
+{
+    ompi_request_t *pattern = operation->pattern;
+    if (!pattern->complete) {
+        ompi_request_complete(pattern, MPI_SUCCESS);
+    }
+    pattern->active = false;
+    pattern->methods = operation->methods.start ? operation->pattern_methods : NULL;
+    ompi_release(operation);
+}
+
+static void complete_pattern(ompi_operation_t *operation, ompi_status_t status, int error)
+{
+    ompi_request_t *pattern = operation->pattern;
+    if (pattern->methods == &operation->methods && !pattern->complete) {
+        pattern->status = status;
+        ompi_request_complete(pattern, error);
+    }
+}
+
+/* Runs */
+
+opal_buffer_t ompi_operation_image(ompi_operation_t *operation)
+{
+    if (!operation->image && !operation->lacks_image) {
+        operation->image = malloc(operation->image_bytes);
+        operation->lacks_image = !operation->image;
+    }
+    return opal_buffer_host(operation->image, operation->image ? operation->image_bytes : 0);
+}
+
+static void run_done(ompi_request_t *run, void *operation)
+{
+    complete_pattern(operation, run->status, run->error);
+    ompi_release(operation);
+}
+
+void ompi_operation_launch(ompi_operation_t *operation)
+{
+    ompi_request_t *pattern = operation->pattern, *run = NULL;
+    if (operation->is_own_run) {
+        operation->error = ompi_request_start(pattern);
+        return;
+    }
+    if (operation->data.count && !ompi_operation_image(operation).address) {
+        operation->error = opal_fail(MPI_ERR_NO_MEM, "there is no host memory for %zu bytes",
+                                     operation->image_bytes);
+    } else {
+        operation->error = operation->pattern_methods->launch(pattern, operation->image, &run);
+    }
+    ompi_release(operation->run);
+    operation->run = operation->error ? NULL : run;
+    if (operation->error) {
+        complete_pattern(operation, OMPI_STATUS_EMPTY, operation->error);
+        return;
+    }
+    if (operation->image) {
+        opal_path_count(OPAL_PATH_STAGED,
+                        bytes_in(&operation->data, 0, operation->data.first_written));
+    }
+    if (operation->cancel_wanted) {
+        ompi_request_cancel(run);
+    }
+    /* The run uses the image, so it holds the operation. */
+    ompi_retain(operation);
+    ompi_request_when_complete(run, run_done, operation);
+}
+
+static ompi_request_t *current_run(const ompi_operation_t *operation)
+{
+    ompi_request_t *run = operation->is_own_run ? operation->pattern : operation->run;
+    return run && run->active ? run : NULL;
+}
+
+bool ompi_operation_is_done(const ompi_operation_t *operation)
+{
+    const ompi_request_t *run = current_run(operation);
+    return !run || run->complete;
+}
+
+int ompi_operation_finish(ompi_operation_t *operation, MPI_Status *user_status)
+{
+    ompi_request_t *run = current_run(operation);
+    ompi_status_t status = OMPI_STATUS_EMPTY;
+    int error = operation->error;
+    if (run) {
+        ompi_retain(run);
+        error = ompi_request_finish(run, &status);
+    }
+    ompi_status_export(user_status, &status);
+    if (user_status != MPI_STATUS_IGNORE) {
+        user_status->MPI_ERROR = error ? ompi_error_export(error) : MPI_SUCCESS;
+    }
+    return error;
+}

@@ -1,0 +1,9 @@
+/* Stream-ordered communication */
+
+typedef struct MPIX_ABI_Stream *MPIX_Stream;
+
+#define MPIX_STREAM_NULL ((MPIX_Stream) 0)
+
+#define MPIX_GPU_SUPPORT_CUDA 0
+#define MPIX_GPU_SUPPORT_ZE 1
+#define MPIX_GPU_SUPPORT_HIP 2

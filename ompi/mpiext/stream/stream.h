@@ -1,0 +1,72 @@
+/* Streams, and the meetings at which a stream and the host hand work to each other.
+ *
+ * Each enqueue call adds one meeting, or more if its data does not fit the window. The stream
+ * copies what is to be loaded into the window, announces the meeting and waits. Whichever thread
+ * makes progress takes the meeting's actions in turn, and answers. The stream then copies what was
+ * stored out of the window. Since a stream is at one meeting at most, one window serves them all.
+ */
+#pragma once
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/mpiext/stream/operation.h"
+#include "opal/mca/accelerator/stream.h"
+#include "opal/runtime/progress.h"
+#include "opal/util/hash.h"
+
+typedef enum ompi_action_kind {
+    OMPI_ACTION_LOAD, /* part of a buffer into the operation's image */
+    OMPI_ACTION_LAUNCH,
+    OMPI_ACTION_WAIT,
+    OMPI_ACTION_STORE, /* part of the image into a buffer */
+} ompi_action_kind_t;
+
+typedef struct ompi_action {
+    ompi_action_kind_t kind;
+    ompi_operation_t *operation; /* referenced */
+    opal_stream_copy_t part;     /* a part in host memory does not pass through the window */
+    size_t image_offset;
+    MPI_Status *status; /* of a wait */
+} ompi_action_t;
+
+typedef struct ompi_meeting {
+    ompi_object_t object;
+    uint32_t number;
+    const char *call;
+    struct ompi_graph *graph; /* NULL if it takes place once */
+    ompi_action_t *actions;
+    size_t action_count, action_capacity;
+} ompi_meeting_t;
+
+typedef struct ompi_stream {
+    ompi_object_t object;
+    const opal_stream_module_t *module;
+    opal_stream_t *device; /* NULL if it is not a CUDA stream, or has been freed */
+    opal_link_t link;      /* while it has one */
+    bool is_taken;         /* by a thread that is adding to it */
+
+    /* The rest belongs to meeting.c. */
+    opal_hash_t meetings; /* by number */
+    uint32_t last_number;
+    opal_list_t graphs;
+    ompi_meeting_t *current;
+    size_t next_action;
+    opal_task_t task;
+    bool is_acting;
+    /* The first error that neither a handler nor a status has shown. */
+    int unseen_error;
+    ompi_scope_t *unseen_scope;
+} ompi_stream_t;
+
+/* meeting.c */
+
+ompi_meeting_t *ompi_meeting_new(void);
+void ompi_meeting_add(ompi_meeting_t *meeting, ompi_action_t action);
+
+/* Adds the meeting, with the copies around it, to the stream, or to `graph` unless that is zero. */
+int ompi_meeting_submit(ompi_meeting_t *meeting, ompi_stream_t *stream, uint64_t graph);
+
+/* Meetings are held between these two. Closing waits for the device, and returns its fault. */
+void ompi_meetings_open(ompi_stream_t *stream);
+int ompi_meetings_close(ompi_stream_t *stream);
+
+extern opal_list_t ompi_open_streams;
