@@ -1,4 +1,5 @@
 /* ompi_info: reads its command line, and says what this install has. */
+#include "ompi/tools/ompi_info/check.h"
 #include "ompi/tools/ompi_info/listing.h"
 #include "opal/mca/base/catalog.h"
 #include "opal/util/alloc.h"
@@ -14,12 +15,14 @@ static const char usage[] =
     "  -a, --all                    also list every parameter\n"
     "  --param FRAMEWORK COMPONENT  list only these parameters; either may be \"all\"\n"
     "  --parsable                   print lines of colon-separated fields\n"
+    "  --check [PROGRAM]            see whether GPU buffers, and PROGRAM's GPU code, work here\n"
+    "  --json                       print the result of --check as JSON\n"
     "  --mca NAME VALUE             set a parameter first\n"
     "  --reference                  print the parameter reference in Markdown\n"
     "  -V, --version                print the version\n"
     "  -h, --help                   print this\n";
 
-enum action { ALL, PARAM, PARSABLE, MCA, REFERENCE, VERSION, HELP, NO_EFFECT };
+enum action { ALL, PARAM, PARSABLE, CHECK, JSON, MCA, REFERENCE, VERSION, HELP, NO_EFFECT };
 
 static const struct flag {
     const char *name;
@@ -32,6 +35,8 @@ static const struct flag {
     {"--params", PARAM, 2},
     {"--parsable", PARSABLE},
     {"--parseable", PARSABLE},
+    {"--check", CHECK},
+    {"--json", JSON},
     {"--mca", MCA, 2},
     {"--reference", REFERENCE},
     {"--version", VERSION},
@@ -48,6 +53,7 @@ static const struct flag {
 struct options {
     bool given[NO_EFFECT + 1];
     const char *framework, *component;
+    const char *program; /* to check */
 };
 
 /* A long flag may also be written with one dash. */
@@ -68,6 +74,10 @@ static struct options read_options(int argc, char **argv)
 {
     struct options options = {.framework = "all", .component = "all"};
     for (int i = 1; i < argc; i++) {
+        if (options.given[CHECK] && !options.program && argv[i][0] != '-') {
+            options.program = argv[i];
+            continue;
+        }
         const struct flag *flag = find_flag(argv[i]);
         if (i + flag->value_count >= argc) {
             opal_fatal("%s needs %s", argv[i], flag->value_count == 1 ? "a value" : "two values");
@@ -82,6 +92,9 @@ static struct options read_options(int argc, char **argv)
             free(variable);
         }
         i += flag->value_count;
+    }
+    if (options.given[JSON] && !options.given[CHECK]) {
+        opal_fatal("--json goes with --check. For the other lists, use --parsable.");
     }
     return options;
 }
@@ -105,11 +118,18 @@ static void list(const struct options *options)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], CHECK_TRIAL_FLAG) == 0) {
+        return check_as_rank();
+    }
     opal_log_set_origin(&(opal_log_origin_t){.prefix = "ompi_info"});
     struct options options = read_options(argc, argv);
     if (options.given[HELP] || options.given[VERSION]) {
         fputs(options.given[HELP] ? usage : "Opaline MPI " OPALINE_VERSION "\n", stdout);
         return 0;
+    }
+
+    if (options.given[CHECK]) {
+        return check_all(options.program, options.given[JSON]);
     }
 
     /* The listing is what one needs to mend a bad setting, so it is printed even then. */

@@ -1,0 +1,201 @@
+/* Examines the build, the driver, the GPUs and the launchers, and has two ranks try them. */
+#include "ompi/tools/ompi_info/check.h"
+
+#include "ompi/tools/ompi_info/command.h"
+#include "ompi/tools/ompi_info/findings.h"
+#include "ompi/tools/ompi_info/gpu.h"
+#include "opal/util/alloc.h"
+#include "opal/util/prefix.h"
+#include "opal_config.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_DEVICES = 64, COMPUTE_MODE_EXCLUSIVE = 3 };
+
+struct machine {
+    int driver_version, device_count;
+    int devices[MOST_DEVICES], architectures[MOST_DEVICES];
+};
+
+static void check_build(void)
+{
+    if (OPAL_HAVE_CUDA) {
+        finding_add(VERDICT_OK, "build", NULL, "built with CUDA %s, with kernels for %s",
+                    OPAL_CUDA_VERSION, OPAL_CUDA_ARCHITECTURES);
+    } else {
+        finding_add(VERDICT_BROKEN, "build",
+                    "Install the CUDA toolkit, and build again with ./configure --with-cuda.",
+                    "built without CUDA");
+    }
+}
+
+static bool check_driver(struct machine *machine)
+{
+    opal_reason_t why;
+    if (!gpu_load(&why)) {
+        finding_add(VERDICT_BROKEN, "driver",
+                    "Install NVIDIA's driver. In a container, pass the GPU in (docker --gpus all, "
+                    "apptainer --nv).",
+                    "%s", why.text);
+        return false;
+    }
+    int error = gpu.start(0);
+    if (error == GPU_STUB_LIBRARY) {
+        finding_add(VERDICT_BROKEN, "driver", "Take the stubs folder out of LD_LIBRARY_PATH.",
+                    "libcuda.so.1 is the toolkit's stub");
+        return false;
+    }
+    if (error && error != GPU_NO_DEVICE) {
+        finding_add(VERDICT_BROKEN, "driver",
+                    "See whether nvidia-smi works. After an update of the driver, reboot.",
+                    "libcuda.so.1 loads, but does not start (%s)", gpu_error_name(error));
+        return false;
+    }
+    gpu.version(&machine->driver_version);
+    finding_add(VERDICT_OK, "driver", NULL, "libcuda.so.1 loads, and supports CUDA up to %d.%d",
+                machine->driver_version / 1000, machine->driver_version % 1000 / 10);
+    return true;
+}
+
+static int attribute(int device, int which)
+{
+    int value = 0;
+    gpu.device_attribute(&value, which, device);
+    return value;
+}
+
+static void check_devices(struct machine *machine)
+{
+    gpu.device_count(&machine->device_count);
+    machine->device_count = (int) opal_min_size((size_t) machine->device_count, MOST_DEVICES);
+    if (machine->device_count == 0) {
+        const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+        finding_add(VERDICT_BROKEN, "device",
+                    visible ? "Unset CUDA_VISIBLE_DEVICES, or ask the scheduler for a GPU."
+                            : "Run on a node that has a GPU, as nvidia-smi shows.",
+                    "the driver sees no device");
+    }
+    for (int i = 0; i < machine->device_count; i++) {
+        char name[256] = "";
+        size_t bytes = 0;
+        int *device = &machine->devices[i];
+        gpu.device(device, i);
+        gpu.device_name(name, sizeof name, *device);
+        gpu.device_memory(&bytes, *device);
+        machine->architectures[i] = 10 * attribute(*device, GPU_CAPABILITY_MAJOR) +
+                                    attribute(*device, GPU_CAPABILITY_MINOR);
+        bool exclusive = attribute(*device, GPU_COMPUTE_MODE) == COMPUTE_MODE_EXCLUSIVE;
+        finding_add(exclusive ? VERDICT_NOTE : VERDICT_OK, "device",
+                    exclusive ? "It takes one process: give each rank its own GPU, or use MPS."
+                              : NULL,
+                    "%d: %s, sm_%d, %zu MiB", i, name, machine->architectures[i], bytes >> 20);
+    }
+}
+
+static void check_peer_access(const struct machine *machine)
+{
+    int pairs = machine->device_count * (machine->device_count - 1);
+    int reachable = 0;
+    for (int i = 0; i < machine->device_count; i++) {
+        for (int j = 0; j < machine->device_count; j++) {
+            int can = 0;
+            if (i != j && !gpu.can_reach(&can, machine->devices[i], machine->devices[j])) {
+                reachable += can;
+            }
+        }
+    }
+    if (pairs == 0) {
+        finding_add(VERDICT_OK, "peer access", NULL, "not needed with one GPU");
+    } else if (reachable == pairs) {
+        finding_add(VERDICT_OK, "peer access", NULL, "every GPU can reach every other");
+    } else {
+        finding_add(VERDICT_SLOW, "peer access",
+                    "Put ranks that talk most on linked GPUs; nvidia-smi topo -p2p r shows which.",
+                    "%d of %d pairs of GPUs have it, and the others go through the host",
+                    reachable / 2, pairs / 2);
+    }
+}
+
+static void run_trial(void)
+{
+    char *mpirun = opal_format("%s/bin/mpirun", opal_install_prefix());
+    char *self = opal_format("%s/bin/ompi_info", opal_install_prefix());
+    bool succeeded;
+    char *output = command_output((const char *[]){mpirun, "-n", "2", "--host", "localhost:2",
+                                                   "--timeout", "60", self, CHECK_TRIAL_FLAG, NULL},
+                                  &succeeded);
+    char *others = opal_alloc(strlen(output) + 2, 1);
+    char *end = others;
+    for (char *rest = output, *line; (line = strsep(&rest, "\n"));) {
+        if (*line && !finding_take(line)) {
+            end = stpcpy(stpcpy(end, " "), line + strspn(line, " "));
+        }
+    }
+    if (!succeeded) {
+        finding_add(VERDICT_BROKEN, "transfer",
+                    "Mend what the message names; docs/troubleshooting.md lists the causes.",
+                    "a job of two ranks failed:%s", others);
+    } else if (*others) {
+        finding_add(VERDICT_NOTE, "transfer", NULL, "the ranks said:%s", others);
+    }
+    free(others);
+    free(output);
+    free(self);
+    free(mpirun);
+}
+
+static bool is_in_path(const char *name)
+{
+    bool found;
+    free(command_output((const char *[]){"sh", "-c", "command -v \"$0\"", name, NULL}, &found));
+    return found;
+}
+
+static void check_launchers(void)
+{
+    char *own_prterun = opal_format("%s/libexec/prrte/bin/prterun", opal_install_prefix());
+    bool has_prterun = access(own_prterun, X_OK) == 0 || is_in_path("prterun");
+    bool has_srun = is_in_path("srun");
+    free(own_prterun);
+    if (has_prterun || has_srun) {
+        finding_add(VERDICT_OK, "launchers", NULL, "mpirun on this node, and%s%s%s for several",
+                    has_prterun ? " prterun" : "", has_prterun && has_srun ? " or" : "",
+                    has_srun ? " srun" : "");
+    } else {
+        finding_add(VERDICT_NOTE, "launchers",
+                    "For jobs on several nodes, install PRRTE (3rd-party/install-prrte) or Slurm.",
+                    "mpirun on this node only: neither prterun nor srun was found");
+    }
+}
+
+static bool is_first_of_its_kind(const struct machine *machine, int index)
+{
+    for (int i = 0; i < index; i++) {
+        if (machine->architectures[i] == machine->architectures[index]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int check_all(const char *program, bool as_json)
+{
+    struct machine machine = {0};
+    check_build();
+    if (check_driver(&machine)) {
+        check_devices(&machine);
+    }
+    if (machine.device_count > 0) {
+        check_peer_access(&machine);
+    }
+    run_trial();
+    check_launchers();
+    for (int i = 0; program && (i == 0 || i < machine.device_count); i++) {
+        if (is_first_of_its_kind(&machine, i)) {
+            check_program(program,
+                          (fatbin_target_t){machine.architectures[i], machine.driver_version});
+        }
+    }
+    return findings_print(as_json);
+}

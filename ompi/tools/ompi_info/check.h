@@ -1,0 +1,19 @@
+/* ompi_info --check: whether GPU buffers will work here, and how fast. */
+#pragma once
+
+#include "ompi/tools/ompi_info/fatbin.h"
+
+/* The flag with which the tool starts itself as the ranks of a trial. */
+#define CHECK_TRIAL_FLAG "--check-as-rank"
+
+/* Prints the findings and returns the exit code. `program` may be NULL. */
+int check_all(const char *program, bool as_json);
+
+/* Adds findings on whether a program and its libraries have code for one kind of GPU. */
+void check_program(const char *program, fatbin_target_t target);
+
+/* The life of one of two ranks, which pass their findings on. Returns the exit code. */
+int check_as_rank(void);
+
+/* Adds a finding on UCX, which may print. */
+void check_ucx(void);
