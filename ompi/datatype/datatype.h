@@ -35,6 +35,7 @@ struct ompi_datatype {
     size_t basic_count;         /* entries in its type map */
     size_t external_size;       /* bytes in external32 */
     size_t alignment;
+    int depth;            /* constructors on the longest way down to a predefined type */
     bool explicit_bounds; /* they were set by resizing, here or further down */
     int user_handles;     /* its attributes go with the last of these */
 

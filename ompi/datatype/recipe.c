@@ -4,6 +4,7 @@
 #include "ompi/datatype/signature.h"
 #include "opal/util/alloc.h"
 #include "opal/util/hash.h"
+#include "opal/util/pool.h"
 
 #include <string.h>
 
@@ -45,12 +46,18 @@ void ompi_recipe_free(ompi_recipe_t *recipe)
     free(recipe);
 }
 
+/* Freeing a type and walking its signature recurse, so its depth must be one that a stack holds. */
+enum { DEEPEST = 10000 };
+
+/* A freed type stays readable here, so that a handle that outlives it is caught. */
+static opal_pool_t spare_types = {.item_size = sizeof(ompi_datatype_t)};
+
 static void destroy(ompi_object_t *object)
 {
     ompi_datatype_t *datatype = (ompi_datatype_t *) object;
     opal_layout_release(datatype->layout);
     ompi_recipe_free(datatype->recipe);
-    free(datatype);
+    opal_pool_put(&spare_types, datatype);
 }
 
 static void summarize_signature(ompi_datatype_t *datatype)
@@ -69,12 +76,26 @@ static void summarize_signature(ompi_datatype_t *datatype)
     }
 }
 
+static int depth_of(const ompi_recipe_t *recipe)
+{
+    int deepest = 0;
+    for (MPI_Count i = 0; i < recipe->type_count; i++) {
+        int depth = recipe->types[i]->predefined ? 0 : recipe->types[i]->depth;
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest + 1;
+}
+
 int ompi_datatype_derive(const ompi_recipe_t *recipe, ompi_datatype_t **derived)
 {
-    ompi_datatype_t *datatype = opal_alloc(1, sizeof *datatype);
+    int depth = depth_of(recipe);
+    if (depth > DEEPEST) {
+        return opal_fail(MPI_ERR_TYPE, "datatypes cannot be nested more than %d deep", DEEPEST);
+    }
+    ompi_datatype_t *datatype = opal_pool_get(&spare_types);
+    *datatype = (ompi_datatype_t){.combiner = recipe->combiner, .depth = depth, .user_handles = 1};
     ompi_object_init(&datatype->object, OMPI_OBJECT_DATATYPE, destroy);
-    datatype->combiner = recipe->combiner;
-    datatype->user_handles = 1;
+
     datatype->recipe = ompi_recipe_copy(recipe);
     int error = datatype->recipe
                     ? ompi_recipe_shape(recipe, datatype)

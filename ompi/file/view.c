@@ -16,12 +16,16 @@ static int check_types(const ompi_view_t *view, bool for_writing)
                          layout->size, view->etype_size);
     }
     if (layout->true_low < 0) {
-        return opal_fail(MPI_ERR_TYPE, "filetype has the negative displacement %td",
+        return opal_fail(MPI_ERR_IO, "filetype has the negative displacement %td",
                          layout->true_low);
     }
+    if (layout->true_low < layout->first) {
+        return opal_fail(MPI_ERR_IO, "filetype goes back from displacement %td to %td",
+                         layout->first, layout->true_low);
+    }
     if (for_writing && !layout->ascending) {
-        return opal_fail(MPI_ERR_TYPE, "filetype has displacements that overlap or go backwards, "
-                                       "and the file is open for writing");
+        return opal_fail(MPI_ERR_IO, "filetype has displacements that overlap or go backwards, "
+                                     "and the file is open for writing");
     }
     return MPI_SUCCESS;
 }

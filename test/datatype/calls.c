@@ -115,6 +115,9 @@ static void check_handles(void)
     MPI_Type_set_name(inner, "two ints");
     MPI_Type_free(&inner);
     CHECK(deletions == 1 && inner == MPI_DATATYPE_NULL);
+    char name[MPI_MAX_OBJECT_NAME];
+    MPI_Type_get_name(inner, name, &(int){0});
+    CHECK_TEXT(name, "MPI_DATATYPE_NULL");
     check_contents(outer, MPI_COMBINER_DUP, "| | | two ints");
     CHECK_EQUAL(deletions, 2);
     MPI_Type_free_keyval(&key);
@@ -183,6 +186,26 @@ static void check_large_types(void)
     CHECK_CLASS(MPI_Type_vector_c(2, 1, many, type, &refused), MPI_ERR_VALUE_TOO_LARGE);
     CHECK_CLASS(MPI_Type_create_resized_c(type, INT64_MAX, 1, &refused), MPI_ERR_VALUE_TOO_LARGE);
     CHECK_CLASS(MPI_Pack_size_c(many, type, MPI_COMM_SELF, &count), MPI_ERR_COUNT);
+    MPI_Type_free(&type);
+}
+
+static void check_nesting_limit(void)
+{
+    MPI_Datatype type;
+    MPI_Datatype outer;
+    int depth = 1;
+    MPI_Type_dup(MPI_LONG_INT, &type);
+    for (; MPI_Type_create_struct(2, (int[]){1, 0}, (MPI_Aint[]){0, 0},
+                                  (MPI_Datatype[]){type, MPI_INT}, &outer) == MPI_SUCCESS;
+         depth++) {
+        MPI_Type_free(&type);
+        type = outer;
+    }
+    CHECK_EQUAL(depth, 10000);
+    char packed[8];
+    MPI_Type_commit(&type);
+    MPI_Pack_external("external32", (long[]){1, 2}, 1, type, packed, sizeof packed, &(MPI_Aint){0});
+    CHECK(memcmp(packed, "\0\0\0\1\0\0\0\2", sizeof packed) == 0);
     MPI_Type_free(&type);
 }
 
@@ -279,6 +302,7 @@ int main(void)
     check_handles();
     check_lookups();
     check_large_types();
+    check_nesting_limit();
     check_external32();
     check_long_conversion();
     check_errors();

@@ -1,5 +1,6 @@
 /* Layouts: any packed range can be found, walked and copied; equal faces give equal layouts; the
- * size follows the description; nesting has no limit; and a damaged block is refused or harmless.
+ * size follows the description; deep nesting stays shallow; and a damaged block is refused or
+ * harmless.
  *
  * run: unit
  */

@@ -171,7 +171,7 @@ static void check_odd_views(void)
     MPI_Type_indexed(2, (int[]){3, 3}, (int[]){0, 1}, MPI_CHAR, &repeating);
     MPI_Type_commit(&repeating);
     CHECK_CLASS(MPI_File_set_view(file, 0, MPI_CHAR, repeating, "native", MPI_INFO_NULL),
-                MPI_ERR_TYPE);
+                MPI_ERR_IO);
     CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL),
                 MPI_ERR_TYPE);
     CHECK_CLASS(MPI_File_set_view(file, rank - 1, MPI_INT, MPI_INT, "native", MPI_INFO_NULL),
@@ -184,6 +184,12 @@ static void check_odd_views(void)
     OK(MPI_File_set_view(reader, 0, MPI_CHAR, repeating, "internal", MPI_INFO_NULL));
     OK(MPI_File_read_all(reader, text, 12, MPI_CHAR, IGNORE));
     CHECK_TEXT(text, "abcbcdefgfgh");
+    MPI_Datatype backwards;
+    MPI_Type_indexed(2, (int[]){1, 1}, (int[]){3, 0}, MPI_CHAR, &backwards);
+    MPI_Type_commit(&backwards);
+    CHECK_CLASS(MPI_File_set_view(reader, 0, MPI_CHAR, backwards, "native", MPI_INFO_NULL),
+                MPI_ERR_IO);
+    MPI_Type_free(&backwards);
     OK(MPI_File_close(&reader));
     MPI_Type_free(&repeating);
 
