@@ -26,13 +26,22 @@ int ompi_mpit_cvar_index(const char *name, int *index)
     return MPI_T_ERR_INVALID_NAME;
 }
 
-/* The MCA's own parameters have done their work before any tool can see them. */
-static int scope_of(const opal_variable_t *variable)
+/* Components size their buffers and agree with their peers by these values, so they are fixed once
+ * MPI has started. The MCA's own have done their work before any tool can see them. */
+static bool can_be_set(const opal_variable_t *variable)
 {
-    if (variable->param.is_fact) {
-        return MPI_T_SCOPE_CONSTANT;
+    return !variable->param.is_fact && strcmp(variable->framework, "mca") != 0 &&
+           !ompi_instance.open && !ompi_instance.was_open;
+}
+
+/* The standard wants the same answer every time, so the first one stands. */
+static int scope_of(opal_variable_t *variable)
+{
+    if (!variable->tool_scope) {
+        int fixed = variable->param.is_fact ? MPI_T_SCOPE_CONSTANT : MPI_T_SCOPE_READONLY;
+        variable->tool_scope = can_be_set(variable) ? MPI_T_SCOPE_ALL_EQ : fixed;
     }
-    return strcmp(variable->framework, "mca") == 0 ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ;
+    return variable->tool_scope;
 }
 
 static bool has_names(const opal_variable_t *variable)
@@ -116,12 +125,9 @@ static const char *text_of(const opal_variable_t *variable, const void *buffer,
     }
 }
 
-/* Components size their buffers and agree with their peers by these values, so they are fixed once
- * MPI has started. */
 int ompi_mpit_cvar_write(MPI_T_cvar_handle handle, const void *buffer)
 {
-    if (scope_of(handle->variable) != MPI_T_SCOPE_ALL_EQ || ompi_instance.open ||
-        ompi_instance.was_open) {
+    if (!can_be_set(handle->variable)) {
         return MPI_T_ERR_CVAR_SET_NEVER;
     }
     opal_value_text_t room;

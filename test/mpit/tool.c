@@ -20,6 +20,13 @@ static MPI_T_cvar_handle open_cvar(const char *name, MPI_Datatype expected, MPI_
     return handle;
 }
 
+static int scope_of(int index)
+{
+    int scope = 0;
+    MPI_T_cvar_get_info(index, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, &scope);
+    return scope;
+}
+
 static void check_cvars_before_init(void)
 {
     unsigned long limit = 0;
@@ -48,6 +55,8 @@ static void check_cvars_before_init(void)
     CHECK(value == 1 && length == sizeof "true" && strcmp(name, "tr") == 0);
     CHECK_EQUAL(MPI_T_enum_get_item(names, 2, &value, NULL, NULL), MPI_T_ERR_INVALID_INDEX);
 
+    MPI_T_cvar_get_index("btl", &value);
+    CHECK_EQUAL(scope_of(value), MPI_T_SCOPE_ALL_EQ);
     /* check_after_init sees that this takes effect. */
     CHECK_EQUAL(MPI_T_cvar_write(open_cvar("btl", MPI_CHAR, NULL), "self,sm"), MPI_SUCCESS);
     CHECK_EQUAL(MPI_T_cvar_get_index("no_such", &count), MPI_T_ERR_INVALID_NAME);
@@ -196,12 +205,16 @@ static void check_after_init(void)
     MPI_T_pvar_handle_alloc(session, pvar_named("path_shared_memory_bytes"), NULL, &handle,
                             &(int){0});
     MPI_T_pvar_start(session, handle);
-    int rank, other;
+    int rank, other, index;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Sendrecv(&rank, 1, MPI_INT, !rank, 0, &other, 1, MPI_INT, !rank, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
     CHECK_EQUAL(value_of(session, handle), sizeof rank);
     CHECK_EQUAL(MPI_T_cvar_write(open_cvar("btl", MPI_CHAR, NULL), ""), MPI_T_ERR_CVAR_SET_NEVER);
+    for (int asked_early = 0; asked_early < 2; asked_early++) {
+        MPI_T_cvar_get_index(asked_early ? "btl" : "pml", &index);
+        CHECK_EQUAL(scope_of(index), asked_early ? MPI_T_SCOPE_ALL_EQ : MPI_T_SCOPE_READONLY);
+    }
 }
 
 int main(void)

@@ -14,6 +14,7 @@ typedef struct opal_variable {
     char *component;               /* the rest of its table's prefix, or "base" */
     const opal_setting_t *setting; /* NULL while it has its default */
     char *assigned;                /* the text given to opal_variable_assign, or NULL */
+    int tool_scope;                /* what MPI_T has told a tool, or zero */
 } opal_variable_t;
 
 /* The settings of this process. */
