@@ -77,6 +77,24 @@ static void check_truncation(int count)
     free(out);
 }
 
+/* One rank has too little room, so those that its data should reach may fail, but not succeed with
+ * something else. */
+static void check_no_silent_damage(int count)
+{
+    int *numbers = malloc(sizeof(int) * (size_t) count);
+    for (int small = 1; small < RANKS; small++) {
+        for (int i = 0; i < count; i++) {
+            numbers[i] = rank ? -1 : i;
+        }
+        int code = MPI_Bcast(numbers, rank == small ? count - 1 : count, MPI_INT, 0, world);
+        CHECK(rank != small || code != MPI_SUCCESS);
+        for (int i = 0; i < count && code == MPI_SUCCESS; i++) {
+            CHECK_EQUAL(numbers[i], i);
+        }
+    }
+    free(numbers);
+}
+
 static void check_root_is_only_read(void)
 {
     size_t bytes = LARGE * sizeof(int);
@@ -212,6 +230,8 @@ int main(int argc, char **argv)
     check_bad_arguments();
     check_truncation(4);
     check_truncation(LARGE);
+    check_no_silent_damage(4);
+    check_no_silent_damage(LARGE);
     check_handles_freed_in_flight();
     check_cancel_is_refused();
     MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL);

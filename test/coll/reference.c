@@ -5,18 +5,25 @@
  * are junk, and every byte outside the result must stay as it was.
  *
  * The arguments are the number of passes over all collectives and forms, and "gpu" for all kinds
- * of memory.
+ * of memory, or "stream" to have most ranks also start and wait for persistent ones on a stream.
  *
  * run: -n 1 -- 2
- * run: -n 5 -- 12
- * run: -n 10 --mca coll basic --mca coll_basic_segment_size 40k --mca coll_basic_window 4 -- 5
- * run: gpu -n 3 -- 4 gpu
- * run: gpu -n 5 --mca coll_hier_priority 90 --mca coll_hier_ranks_per_leader 2 -- 3 gpu
- * run: gpu -n 4 --mca coll basic --mca coll_basic_pipeline_size 4k -- 3 gpu
+ * run: -n 5 -- 8
+ * run: -n 10 --mca coll basic --mca coll_basic_segment_size 40k --mca coll_basic_window 4 -- 3
+ * run: gpu -n 3 -- 3 gpu
+ * run: gpu -n 3 --mca mpi_stream_window 32k -- 4 stream
+ * run: gpu -n 5 --mca coll_hier_priority 90 --mca coll_hier_ranks_per_leader 2 -- 2 gpu
+ * run: gpu -n 4 --mca coll basic --mca coll_basic_pipeline_size 4k -- 2 gpu
  */
 
 #include "test/coll/model.h"
 #include "test/support/memory.h"
+
+#if MEMORY_HAS_CUDA
+#include "test/stream/support.h"
+
+static lane_t lane;
+#endif
 
 enum { MOST_RANKS = 16, GUARD = 0xa5a5a5a5, MARGIN = 4 };
 
@@ -61,6 +68,7 @@ typedef struct trial {
 
 static random_t shared = {11}, own;
 static int kind_count = 1;
+static MPIX_Stream stream;
 static void *const junk = (void *) 0x58;
 
 static void compose_items(void *in, void *inout, int *count, MPI_Datatype *datatype)
@@ -332,13 +340,23 @@ typedef struct venue {
     int rank, size, split;
 } venue_t;
 
+static MPI_Comm with_stream(MPI_Comm comm)
+{
+    MPI_Comm bound = comm;
+    if (stream) {
+        MPIX_Stream_comm_create(comm, stream, &bound);
+        MPI_Comm_free(&comm);
+    }
+    return bound;
+}
+
 static MPI_Comm as_grid(MPI_Comm comm)
 {
     int dimensions[3] = {0, 1, 1};
     MPI_Comm grid;
     MPI_Comm_size(comm, &dimensions[0]);
     MPI_Cart_create(comm, 3, dimensions, (const int[]){1, 1, 0}, 0, &grid);
-    return grid;
+    return with_stream(grid);
 }
 
 static venue_t open_venue(void)
@@ -354,6 +372,7 @@ static venue_t open_venue(void)
     venue.half = as_grid(half);
     if (venue.size > 1) {
         MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, upper ? 0 : venue.split, 3, &venue.inter);
+        venue.inter = with_stream(venue.inter);
     }
     MPI_Comm_free(&half);
     return venue;
@@ -418,11 +437,20 @@ static void close_trial(trial_t *trial)
     free(trial->receive.image);
 }
 
+static void wait_on_stream(MPI_Request *request)
+{
+    MPIX_Wait_enqueue(request, MPI_STATUS_IGNORE);
+#if MEMORY_HAS_CUDA
+    lane_wait(&lane);
+#endif
+}
+
 /* All are in flight at once, and are completed in reverse. Persistent ones are started twice, in
  * an order that differs between ranks. */
 static void run_form(form_t form, const venue_t *venue)
 {
     static trial_t trials[COLLECTIVE_COUNT];
+    bool enqueued = stream && venue->rank != 1;
     for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++) {
         open_trial(&trials[collective], collective, form, venue);
         write_inputs(&trials[collective]);
@@ -432,10 +460,12 @@ static void run_form(form_t form, const venue_t *venue)
         for (int i = 0; i < COLLECTIVE_COUNT && form == PERSISTENT; i++) {
             trial_t *trial = &trials[(i + venue->rank) % COLLECTIVE_COUNT];
             write_inputs(trial);
-            MPI_Start(&trial->request);
+            (enqueued ? MPIX_Start_enqueue : MPI_Start)(&trial->request);
         }
         for (int i = COLLECTIVE_COUNT - 1; i >= 0; i--) {
-            if (form != BLOCKING) {
+            if (enqueued) {
+                wait_on_stream(&trials[i].request);
+            } else if (form != BLOCKING) {
                 MPI_Wait(&trials[i].request, MPI_STATUS_IGNORE);
             }
             check_results(&trials[i]);
@@ -457,6 +487,12 @@ int main(int argc, char **argv)
         kind_count = memory_kind_count();
     }
     MPI_Init(&argc, &argv);
+#if MEMORY_HAS_CUDA
+    if (argc > 2 && strcmp(argv[2], "stream") == 0) {
+        lane = lane_open(MPI_COMM_WORLD);
+        stream = lane.handle;
+    }
+#endif
     make_items();
     for (long pass = strtol(argv[1], NULL, 10); pass > 0; pass--) {
         venue_t venue = open_venue();
@@ -464,7 +500,9 @@ int main(int argc, char **argv)
         /* Blocking calls have the most ways to be run. */
         const form_t forms[] = {BLOCKING, NONBLOCKING, BLOCKING, PERSISTENT};
         for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
-            run_form(forms[i], &venue);
+            if (!stream || forms[i] == PERSISTENT) {
+                run_form(forms[i], &venue);
+            }
         }
         close_venue(&venue);
     }

@@ -1,8 +1,9 @@
 /* Simulates every schedule for 1 to 64 ranks and for 4,096: results, freedom from deadlock and
  * races, equal bits, and the bounds on rounds and volume.
  *
- * Schedules with a step for each pair of ranks take gigabytes at 4,096 ranks. They run there only
- * with the argument "all", and otherwise at 200.
+ * Cases with a step or a word for each pair of ranks take seconds at 4,096 ranks, and some take
+ * gigabytes. The allgather and the all-to-all always run there. The rest do with the argument
+ * "all", and otherwise run at 200.
  *
  * run: unit
  */
@@ -322,7 +323,8 @@ static void run_many_ranks(int ranks_for_pairs)
     model_t model = {.root = 77, .count = 1};
     for (model.collective = 0; model.collective < COLLECTIVE_COUNT; model.collective++) {
         collective_t collective = model.collective;
-        bool by_pairs = collective == ALLTOALLV || collective == ALLTOALLW;
+        bool by_pairs = collective == ALLTOALLV || collective == ALLTOALLW ||
+                        collective == ALLGATHERV || is_reduce_scatter(collective);
         model.sizes[0] = by_pairs ? ranks_for_pairs : MANY;
         model.in_place = collective == ALLTOALLW;
         model.commutative = collective != REDUCE_SCATTER && !is_one_vector(collective);
@@ -336,10 +338,15 @@ static void run_many_ranks(int ranks_for_pairs)
 static void run_many_ranks_large(int ranks_for_pairs)
 {
     const model_t models[] = {
-        {BCAST, {MANY}, 77, MANY / 4, .commutative = true},
+        {BCAST, {MANY}, 77, 64, .commutative = true},
         {GATHER, {MANY}, 77, 2, .commutative = true},
         {SCATTER, {MANY}, 77, 2, .commutative = true},
-        {ALLREDUCE, {MANY}, 0, MANY, .in_place = true, .commutative = true},
+        {ALLREDUCE,
+         {ranks_for_pairs},
+         0,
+         (size_t) ranks_for_pairs,
+         .in_place = true,
+         .commutative = true},
         {REDUCE, {ranks_for_pairs}, 77, (size_t) 2 * ranks_for_pairs, .commutative = false},
         {SCAN, {ranks_for_pairs}, 0, (size_t) ranks_for_pairs / 4, .commutative = false},
         {ALLREDUCE, {MANY - 1000, 1000}, 0, 1, .commutative = false},

@@ -55,6 +55,9 @@ typedef struct ompi_coll_call {
      * standard says: our own block of the other side, or for a reduction or an all-to-all the
      * same address on both. */
     bool in_place;
+    /* Only for ompi_coll_run_scheduled: what spoiled this rank's data in an earlier stage. The
+     * call then fails here, and wherever that data goes. */
+    int earlier_error;
     ompi_coll_side_t send, receive;
 } ompi_coll_call_t;
 

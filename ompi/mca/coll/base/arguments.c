@@ -280,6 +280,7 @@ int ompi_coll_invoke(const ompi_coll_arguments_t *arguments, ompi_coll_form_t fo
     call.op = arguments->op;
     call.datatype = arguments->op ? arguments->send.datatype : NULL;
     call.in_place = false;
+    call.earlier_error = MPI_SUCCESS;
     call.send.block_count = call.receive.block_count = 0;
     call.send.blocks = call.receive.blocks = NULL;
 

@@ -1,7 +1,7 @@
 /* Runs schedules, for blocking, non-blocking and persistent collectives alike.
  *
  * A rank that meets an error keeps it and takes all its remaining steps, so that no other rank
- * waits for it in vain.
+ * waits for it in vain. From then on it sends empty messages, which tell their receivers.
  */
 
 #include "ompi/mca/coll/base/framework.h"
@@ -25,7 +25,7 @@ typedef struct collective {
     ompi_request_t **messages;     /* one for each step; set for those of this round */
     opal_work_t round;
     opal_task_t next_round;
-    bool lacks_temporaries; /* so it moves no data, and its messages are empty */
+    bool lacks_temporaries; /* so it moves no data */
     int error;
 } collective_t;
 
@@ -55,6 +55,9 @@ static void start_message(collective_t *collective, const ompi_step_t *step,
 {
     bool sending = step->kind == OMPI_STEP_SEND;
     opal_buffer_t buffer = view_of(collective, sending ? step->from : step->to);
+    if (sending && collective->error) {
+        buffer = opal_buffer_host(NULL, 0);
+    }
     /* The odd tag keeps these apart from collectives on the local communicator itself. */
     ompi_envelope_t envelope = {
         .comm = step->peer.own_group ? collective->call.comm->local : collective->call.comm,
@@ -118,7 +121,7 @@ static bool start_round(collective_t *collective)
             continue;
         } else if (steps[at].kind == OMPI_STEP_COPY) {
             start_copy(collective, &steps[at]);
-        } else {
+        } else if (!collective->error) {
             start_reduce(collective, &steps[at]);
         }
     }
@@ -132,10 +135,10 @@ static bool start_round(collective_t *collective)
 
 /* Programs get away with a receive count that is too generous, as long as the message lands in one
  * block of their own. Anywhere else the missing bytes would pass for data. */
-static bool may_be_short(const collective_t *collective, ompi_region_t region)
+static bool may_be_short(const collective_t *collective, ompi_region_t region, size_t bytes)
 {
     const ompi_partition_t *blocks = &collective->plan.spaces[OMPI_SPACE_RECEIVE].partition;
-    return !collective->call.op && region.space == OMPI_SPACE_RECEIVE &&
+    return bytes > 0 && !collective->call.op && region.space == OMPI_SPACE_RECEIVE &&
            (blocks->offsets || region.bytes == blocks->unit_bytes);
 }
 
@@ -146,7 +149,8 @@ static void end_round(collective_t *collective)
         const ompi_step_t *step = &collective->plan.schedule.steps[at];
         ompi_request_t *message = collective->messages[at];
         if (message && step->kind == OMPI_STEP_RECEIVE && !collective->error &&
-            message->status.bytes < step->to.bytes && !may_be_short(collective, step->to)) {
+            message->status.bytes < step->to.bytes &&
+            !may_be_short(collective, step->to, message->status.bytes)) {
             collective->error = opal_fail(
                 MPI_ERR_COUNT,
                 "rank %d sent %zu bytes where %zu were due: the ranks' counts differ, or it failed",
@@ -182,6 +186,7 @@ static int start(ompi_request_t *request)
     collective_t *collective = (collective_t *) request;
     collective->error = ompi_plan_get_temporaries(&collective->plan);
     collective->lacks_temporaries = collective->error != MPI_SUCCESS;
+    note_error(collective, collective->call.earlier_error);
     collective->round_first = collective->round_end = 0;
     advance(collective);
     return MPI_SUCCESS;
@@ -231,7 +236,8 @@ static collective_t *make(const ompi_coll_call_t *call, int tag,
     collective->call = (ompi_coll_call_t){.kind = call->kind,
                                           .comm = call->comm,
                                           .op = call->op,
-                                          .datatype = call->op ? call->datatype : NULL};
+                                          .datatype = call->op ? call->datatype : NULL,
+                                          .earlier_error = call->earlier_error};
     ompi_retain(collective->call.comm);
     ompi_retain(collective->call.op);
     ompi_retain(collective->call.datatype);

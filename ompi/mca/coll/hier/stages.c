@@ -1,7 +1,7 @@
 /* Runs a collective in stages: within each node, and between the leaders.
  *
  * Only collectives that then send less between nodes are run so. A rank takes part in every stage
- * even after an error, because others wait for it there.
+ * even after an error, because others wait for it there, and must learn of the error.
  */
 
 #include "ompi/mca/coll/base/space.h"
@@ -27,21 +27,21 @@ static int root_in_node(const ompi_coll_call_t *call, const hier_t *hier)
     return ompi_group_find(hier->node->group, ompi_group_member(call->comm->group, call->root));
 }
 
-static int bcast_on(ompi_comm_t *comm, opal_buffer_t data, int root)
+static ompi_coll_call_t bcast_on(ompi_comm_t *comm, opal_buffer_t data, int root)
 {
-    return ompi_coll_run(&(ompi_coll_call_t){.kind = OMPI_COLL_BCAST,
-                                             .root = root,
-                                             .comm = comm,
-                                             .send = one_block(data),
-                                             .receive = one_block(data)});
+    return (ompi_coll_call_t){.kind = OMPI_COLL_BCAST,
+                              .root = root,
+                              .comm = comm,
+                              .send = one_block(data),
+                              .receive = one_block(data)};
 }
 
-/* Reduces `in` into `out`, which only counts at the root, and which may be the same. */
-static int reduce_on(ompi_comm_t *comm, const ompi_coll_call_t *call, opal_buffer_t out,
-                     opal_buffer_t in, int root)
+/* `out` only counts at the root, and may be `in`. */
+static ompi_coll_call_t reduce_on(ompi_comm_t *comm, const ompi_coll_call_t *call,
+                                  opal_buffer_t out, opal_buffer_t in, int root)
 {
     bool is_root = comm->rank == root;
-    return ompi_coll_run(&(ompi_coll_call_t){
+    return (ompi_coll_call_t){
         .kind = OMPI_COLL_REDUCE,
         .root = root,
         .comm = comm,
@@ -50,14 +50,37 @@ static int reduce_on(ompi_comm_t *comm, const ompi_coll_call_t *call, opal_buffe
         .in_place = is_root && out.address == in.address,
         .send = one_block(in),
         .receive = is_root ? one_block(out) : (ompi_coll_side_t){0},
-    });
+    };
+}
+
+static int within_node(ompi_coll_call_t stage)
+{
+    return ompi_coll_run(&stage);
+}
+
+static int between_leaders(ompi_coll_call_t stage, int earlier_error)
+{
+    stage.earlier_error = earlier_error;
+    return ompi_coll_run_scheduled(&stage);
+}
+
+/* The last stage: the leader says whether it has the result, and if so passes it on. */
+static int share_result(const hier_t *hier, opal_buffer_t result, int error)
+{
+    int kind = opal_error_kind(error);
+    error = first_error(error, ompi_coll_bcast(&kind, sizeof kind, 0, hier->node));
+    if (kind) {
+        return error ? error : opal_fail(kind, "the collective failed at this node's leader");
+    }
+    return first_error(error, within_node(bcast_on(hier->node, result, 0)));
 }
 
 static int barrier(const hier_t *hier)
 {
     int error = ompi_coll_barrier(hier->node);
     if (hier->leaders) {
-        error = first_error(error, ompi_coll_barrier(hier->leaders));
+        error = between_leaders(
+            (ompi_coll_call_t){.kind = OMPI_COLL_BARRIER, .comm = hier->leaders}, error);
     }
     return first_error(error, ompi_coll_barrier(hier->node));
 }
@@ -65,47 +88,55 @@ static int barrier(const hier_t *hier)
 static int bcast(const ompi_coll_call_t *call, const hier_t *hier)
 {
     opal_buffer_t data = call->receive.first;
-    int root = root_in_node(call, hier), error = MPI_SUCCESS;
+    int root = root_in_node(call, hier);
     bool leader_lacks_it = root != MPI_UNDEFINED && root != 0;
-    if (leader_lacks_it) {
-        error = bcast_on(hier->node, data, root);
-    }
+    int error = leader_lacks_it ? within_node(bcast_on(hier->node, data, root)) : MPI_SUCCESS;
     if (hier->leaders) {
-        error = first_error(error, bcast_on(hier->leaders, data, hier->node_of[call->root]));
+        error = between_leaders(bcast_on(hier->leaders, data, hier->node_of[call->root]), error);
     }
-    return leader_lacks_it ? error : first_error(error, bcast_on(hier->node, data, 0));
+    return leader_lacks_it ? error : share_result(hier, data, error);
 }
 
 static int allreduce(const ompi_coll_call_t *call, const hier_t *hier)
 {
     opal_buffer_t result = call->receive.first;
-    int error = reduce_on(hier->node, call, result, call->send.first, 0);
+    int error = within_node(reduce_on(hier->node, call, result, call->send.first, 0));
     if (hier->leaders) {
-        ompi_coll_call_t between = *call;
-        between.comm = hier->leaders;
-        between.in_place = true;
-        between.send = call->receive;
-        error = first_error(error, ompi_coll_run(&between));
+        ompi_coll_call_t stage = *call;
+        stage.comm = hier->leaders;
+        stage.in_place = true;
+        stage.send = call->receive;
+        error = between_leaders(stage, error);
     }
-    return first_error(error, bcast_on(hier->node, result, 0));
+    return share_result(hier, result, error);
 }
 
-/* The envelope by which a leader hands the result to a root in its node. */
-static ompi_envelope_t handover(const hier_t *hier, int peer)
+/* A leader hands the result to a root in its node, or nothing if it has failed. */
+static int hand_over(const hier_t *hier, int root, opal_buffer_t sum, int error)
 {
-    return (ompi_envelope_t){.comm = hier->node, .peer = peer, .channel = OMPI_CHANNEL_USER};
+    ompi_envelope_t envelope = {.comm = hier->node, .peer = root, .channel = OMPI_CHANNEL_USER};
+    sum.count = error ? 0 : sum.count;
+    return first_error(error, ompi_pml.send(&sum, &envelope));
+}
+
+static int take_over(const hier_t *hier, const opal_buffer_t *result)
+{
+    ompi_envelope_t envelope = {.comm = hier->node, .channel = OMPI_CHANNEL_USER};
+    ompi_status_t status;
+    int error = ompi_pml.receive(result, &envelope, &status);
+    if (!error && status.bytes < opal_buffer_bytes(result)) {
+        return opal_fail(MPI_ERR_OTHER, "the collective failed at this node's leader");
+    }
+    return error;
 }
 
 static int reduce_as_leader(const ompi_coll_call_t *call, const hier_t *hier, opal_buffer_t sum)
 {
-    int error = reduce_on(hier->node, call, sum, call->send.first, 0);
-    error = first_error(error, reduce_on(hier->leaders, call, sum, sum, hier->node_of[call->root]));
+    int error = within_node(reduce_on(hier->node, call, sum, call->send.first, 0));
+    error =
+        between_leaders(reduce_on(hier->leaders, call, sum, sum, hier->node_of[call->root]), error);
     int root = root_in_node(call, hier);
-    if (root == MPI_UNDEFINED || root == 0) {
-        return error;
-    }
-    ompi_envelope_t envelope = handover(hier, root);
-    return first_error(error, ompi_pml.send(&sum, &envelope));
+    return root == MPI_UNDEFINED || root == 0 ? error : hand_over(hier, root, sum, error);
 }
 
 static int reduce(const ompi_coll_call_t *call, const hier_t *hier)
@@ -113,13 +144,8 @@ static int reduce(const ompi_coll_call_t *call, const hier_t *hier)
     const opal_buffer_t *in = &call->send.first;
     bool is_root = call->comm->rank == call->root;
     if (!hier->leaders) {
-        int error = reduce_on(hier->node, call, *in, *in, 0);
-        if (is_root) {
-            ompi_envelope_t envelope = handover(hier, 0);
-            ompi_status_t status;
-            error = first_error(error, ompi_pml.receive(&call->receive.first, &envelope, &status));
-        }
-        return error;
+        int error = within_node(reduce_on(hier->node, call, *in, *in, 0));
+        return is_root ? first_error(error, take_over(hier, &call->receive.first)) : error;
     }
     if (is_root) {
         return reduce_as_leader(call, hier, call->receive.first);
@@ -136,7 +162,7 @@ static int reduce(const ompi_coll_call_t *call, const hier_t *hier)
 }
 
 /* Each node's part of the result is one block of an allgatherv between the leaders. */
-static int allgather_between_leaders(const ompi_coll_call_t *call, const hier_t *hier)
+static int allgather_between_leaders(const ompi_coll_call_t *call, const hier_t *hier, int error)
 {
     opal_buffer_t *parts = opal_alloc((size_t) hier->node_count, sizeof(opal_buffer_t));
     for (int rank = call->comm->size - 1; rank >= 0; rank--) {
@@ -145,13 +171,14 @@ static int allgather_between_leaders(const ompi_coll_call_t *call, const hier_t 
         *part = ompi_coll_block(&call->receive, rank);
         part->count += later;
     }
-    int error = ompi_coll_run(&(ompi_coll_call_t){
+    ompi_coll_call_t stage = {
         .kind = OMPI_COLL_ALLGATHERV,
         .comm = hier->leaders,
         .in_place = true,
         .send = one_block(parts[hier->leaders->rank]),
         .receive = {.block_count = hier->node_count, .blocks = parts},
-    });
+    };
+    error = between_leaders(stage, error);
     free(parts);
     return error;
 }
@@ -164,13 +191,13 @@ static int allgather(const ompi_coll_call_t *call, const hier_t *hier)
         within.receive.block_count = hier->node->size;
         within.receive.first = ompi_coll_block(&call->receive, call->comm->rank);
     }
-    int error = ompi_coll_run(&within);
+    int error = within_node(within);
     if (hier->leaders) {
-        error = first_error(error, allgather_between_leaders(call, hier));
+        error = allgather_between_leaders(call, hier, error);
     }
     opal_buffer_t all = call->receive.first;
     all.count *= (size_t) call->comm->size;
-    return first_error(error, bcast_on(hier->node, all, 0));
+    return share_result(hier, all, error);
 }
 
 int hier_run(const ompi_coll_call_t *call, void *state)
