@@ -85,6 +85,9 @@ static void check_all_contents(void)
          "3 1 1 18 2 3 12 | | 9 | MPI_INT");
     BOTH(create_resized, RESIZED, (MPI_INT, -4, 12, &type), "| -4 12 | | MPI_INT",
          (MPI_INT, -4, 12, &type), "| | -4 12 | MPI_INT");
+    MPI_Type_create_struct(2, ints + 4, addresses,
+                           (MPI_Datatype[]){MPI_LONG_LONG, MPI_C_FLOAT_COMPLEX}, &type);
+    check_contents(type, MPI_COMBINER_STRUCT, "2 1 0 | 4 9 | | MPI_LONG_LONG_INTMPI_C_COMPLEX");
     MPI_Type_dup(MPI_DOUBLE_INT, &type);
     check_contents(type, MPI_COMBINER_DUP, "| | | MPI_DOUBLE_INT");
 }
