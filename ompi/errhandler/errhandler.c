@@ -127,7 +127,8 @@ _Noreturn static void end_job(const ompi_scope_t *scope, int code, int exported)
     opal_job_abort(exported, why);
 }
 
-static void call_user(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code)
+/* Returns the code as the handler left it. */
+static int call_user(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code)
 {
     ompi_object_kind_t kind = errhandler->scope_kind;
     ompi_errhandler_function_t function = errhandler->function;
@@ -143,17 +144,20 @@ static void call_user(const ompi_errhandler_t *errhandler, const ompi_scope_t *s
         function.session(&(MPI_Session){handle}, &code);
     }
     opal_lock();
+    return code;
 }
 
-/* `scope` may be NULL. */
-static void invoke(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code,
+/* Returns what the user gets. `scope` may be NULL. */
+static int invoke(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code,
                    int exported)
 {
     if (errhandler->scope_kind) {
-        call_user(errhandler, scope, exported);
-    } else if (errhandler != &predefined[RETURN]) {
+        return call_user(errhandler, scope, exported);
+    }
+    if (errhandler != &predefined[RETURN]) {
         end_job(scope, code, exported);
     }
+    return exported;
 }
 
 int ompi_errhandler_call(void *scope, int code)
@@ -164,9 +168,7 @@ int ompi_errhandler_call(void *scope, int code)
 
 int ompi_raise_by(const ompi_errhandler_t *errhandler, int code)
 {
-    int exported = ompi_error_export(code);
-    invoke(errhandler, NULL, code, exported);
-    return exported;
+    return invoke(errhandler, NULL, code, ompi_error_export(code));
 }
 
 int ompi_raise(ompi_scope_t *scope, int code)
@@ -179,10 +181,10 @@ int ompi_raise(ompi_scope_t *scope, int code)
         /* Before MPI 4.0 these errors belonged to MPI_COMM_WORLD, and programs still expect it. */
         scope = (ompi_scope_t *) ompi_comm(self_has_own_handler ? MPI_COMM_SELF : MPI_COMM_WORLD);
     }
-    int exported = ompi_error_export(code);
-    invoke(scope ? scope->errhandler : ompi_errhandler_initial(), scope, code, exported);
+    const ompi_errhandler_t *errhandler = scope ? scope->errhandler : ompi_errhandler_initial();
+    int result = invoke(errhandler, scope, code, ompi_error_export(code));
     ompi_release(chosen);
-    return exported;
+    return result;
 }
 
 int ompi_error_on(ompi_scope_t *scope, int code)

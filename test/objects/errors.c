@@ -89,6 +89,22 @@ static void check_handlers(void)
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 }
 
+static void forgive(MPI_Comm *comm, int *code, ...)
+{
+    seen_comm = *comm;
+    *code = MPI_SUCCESS;
+}
+
+static void check_changed_code(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_free(&handler);
+    CHECK_EQUAL(MPI_Comm_size(MPI_COMM_WORLD, NULL), MPI_SUCCESS);
+    CHECK(seen_comm == MPI_COMM_WORLD);
+}
+
 static void check_string(int code, const char *expected)
 {
     char text[MPI_MAX_ERROR_STRING];
@@ -130,6 +146,7 @@ int main(void)
     }
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
     check_handlers();
+    check_changed_code();
     check_added_codes();
     MPI_Finalize();
     return 0;
