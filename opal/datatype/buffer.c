@@ -51,6 +51,23 @@ static bool contains(struct span outer, struct span inner)
     return outer.low <= inner.low && inner.end <= outer.end;
 }
 
+static bool can_be_joined(const opal_memory_t *memory)
+{
+    return memory->kind == OPAL_MEMORY_DEVICE && !opal_accelerator->is_plain(memory);
+}
+
+/* A program that maps its own memory may grow one array over several adjacent reservations. */
+static bool covers(opal_memory_t *memory, struct span span)
+{
+    opal_memory_t next;
+    while (allocation_of(memory).end < span.end && can_be_joined(memory) &&
+           !opal_accelerator->locate(allocation_of(memory).end, &next) && can_be_joined(&next) &&
+           next.context == memory->context && next.allocation_base == allocation_of(memory).end) {
+        memory->allocation_size += next.allocation_size;
+    }
+    return contains(allocation_of(memory), span);
+}
+
 static int refuse_overrun(const opal_memory_t *memory, struct span span)
 {
     if (span.low < memory->allocation_base) {
@@ -73,7 +90,7 @@ static int locate_piece(struct span piece, opal_memory_t *memory)
         memory->kind = OPAL_MEMORY_HOST;
         return error;
     }
-    return contains(allocation_of(memory), piece) ? OPAL_SUCCESS : refuse_overrun(memory, piece);
+    return covers(memory, piece) ? OPAL_SUCCESS : refuse_overrun(memory, piece);
 }
 
 static int visit_region(struct region_walk *walk)
@@ -161,7 +178,7 @@ int opal_buffer_locate(opal_buffer_t *buffer)
         memory->kind = OPAL_MEMORY_HOST;
         return error;
     }
-    if (memory->kind != OPAL_MEMORY_HOST && contains(allocation_of(memory), span_of(buffer))) {
+    if (memory->kind != OPAL_MEMORY_HOST && covers(memory, span_of(buffer))) {
         return OPAL_SUCCESS;
     }
     if (opal_buffer_on_host(buffer)) {

@@ -115,6 +115,45 @@ static void use_everything(void)
     memory_free(grid);
 }
 
+struct capture {
+    int *out, *in;
+};
+
+static void *swap_during_capture(void *argument)
+{
+    const struct capture *job = argument;
+    MPI_Datatype column = column_type(SMALL, 2);
+    MPI_Sendrecv(job->out, 1, column, other, 0, job->in, SMALL, MPI_INT, other, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Type_free(&column);
+    return NULL;
+}
+
+/* A global capture forbids other threads to allocate or wait, which a first transfer must do. */
+static void another_thread_captures(void)
+{
+    struct capture job = {fill(new_ints(MEMORY_DEVICE, LARGE), LARGE, rank, 1),
+                          new_ints(MEMORY_DEVICE, SMALL)};
+    CUstream stream;
+    CUgraph graph;
+    MUST(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    MUST(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    in_thread(swap_during_capture, &job);
+    MUST(cuStreamEndCapture, stream, &graph);
+    MUST(cuGraphDestroy, graph);
+    MUST(cuStreamDestroy, stream);
+    CHECK_HOLDS(job.in, SMALL, other, 2);
+    memory_free(job.out);
+    memory_free(job.in);
+}
+
+static void load_ptx_from_the_future(void)
+{
+    CUmodule module;
+    const char *ptx = ".version 99.9\n.target sm_75\n.address_size 64\n";
+    CHECK(standin() || DRIVER(cuModuleLoadData)(&module, ptx) != CUDA_SUCCESS);
+}
+
 static void reset_device(void)
 {
     CUdevice device;
@@ -160,7 +199,9 @@ static void start_early(void)
 {
     atexit(finalize);
     memory_use_device(0);
+    load_ptx_from_the_future();
     start_pair();
+    another_thread_captures();
     use_everything();
     for (int resetting = 1; resetting <= 2; resetting++) {
         MPI_Barrier(MPI_COMM_WORLD);

@@ -46,6 +46,38 @@ static void pool_is_trimmed(void)
     }
 }
 
+/* The driver need not grant the second address, and then the message lies in the first half. */
+static void array_spans_two_reservations(void)
+{
+    CUmemAllocationProp where = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    size_t size;
+    MUST(cuCtxGetDevice, &where.location.id);
+    MUST(cuMemGetAllocationGranularity, &size, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    CUmemAccessDesc access = {where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUdeviceptr halves[2];
+    for (int i = 0; i < 2; i++) {
+        CUmemGenericAllocationHandle handle;
+        MUST(cuMemAddressReserve, &halves[i], size, 0, i ? halves[0] + size : 0, 0);
+        MUST(cuMemCreate, &handle, size, &where, 0);
+        MUST(cuMemMap, halves[i], size, 0, handle, 0);
+        MUST(cuMemRelease, handle);
+        MUST(cuMemSetAccess, halves[i], size, &access, 1);
+    }
+    bool adjacent = halves[1] == halves[0] + size;
+    printf("the reservations are %s\n", adjacent ? "adjacent" : "apart");
+    int *array = (int *) (adjacent ? halves[1] - LARGE_BYTES / 2 : halves[0]);
+    int *device = fill(new_ints(MEMORY_DEVICE, LARGE), LARGE, rank, 1);
+    swap(device, array, LARGE, MPI_INT);
+    swap(array, fill(device, LARGE, -1, 0), LARGE, MPI_INT);
+    CHECK_HOLDS(device, LARGE, rank, 1);
+    memory_free(device);
+    for (int i = 0; i < 2; i++) {
+        MUST(cuMemUnmap, halves[i], size);
+        MUST(cuMemAddressFree, halves[i], size);
+    }
+}
+
 static void program_opens_the_same_handle(void)
 {
     int *out = new_ints(MEMORY_DEVICE, LARGE);
@@ -201,6 +233,7 @@ int main(void)
     every_kind();
     addresses_recur();
     pool_is_trimmed();
+    array_spans_two_reservations();
     program_opens_the_same_handle();
     managed_memory_changes_hands();
     program_pins_its_heap();

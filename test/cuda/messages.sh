@@ -27,6 +27,13 @@ done
 succeeds mpirun -n 2 --mca opal_cuda_support 0 "$transfer" managed
 printed_exactly ""
 
+# The toolkit's stub stands where the driver should be.
+stub=$(dirname "$(readlink -f "$(command -v nvcc || echo none)")")/../lib64/stubs/libcuda.so
+if [[ -e $stub ]]; then
+    succeeds mpirun -n 2 -x "LD_PRELOAD=$stub" "$transfer" host
+    printed_exactly ""
+fi
+
 # A rank with a GPU talks to one that has none, or no CUDA support.
 succeeds mpirun -n 1 "$transfer" device : -n 1 env STANDIN_DEVICES=0 "$transfer" host
 printed_exactly ""

@@ -58,7 +58,7 @@ typedef struct opal_accelerator {
                         opal_buffer_t *mapped, opal_reason_t *why);
     void (*close_shared)(opal_buffer_t *mapped);
 
-    bool (*is_plain)(const opal_buffer_t *buffer);
+    bool (*is_plain)(const opal_memory_t *memory);
     uint64_t (*device_of)(const opal_buffer_t *buffer);
     bool (*is_shared)(const opal_buffer_t *mine, uint64_t device);
     void (*note_arrival)(const opal_buffer_t *buffer);

@@ -58,7 +58,7 @@ const opal_stream_module_t *opal_stream_module(opal_reason_t *why)
 
 bool opal_buffer_is_plain_device(const opal_buffer_t *buffer)
 {
-    return buffer->memory.kind == OPAL_MEMORY_DEVICE && opal_accelerator->is_plain(buffer);
+    return buffer->memory.kind == OPAL_MEMORY_DEVICE && opal_accelerator->is_plain(&buffer->memory);
 }
 
 bool opal_device_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)

@@ -99,9 +99,9 @@ static bool scratch_get(const opal_buffer_t *near, opal_memory_kind_t kind, size
     return cuda_scratch_get(near->memory.context, kind, bytes, scratch);
 }
 
-static bool is_plain(const opal_buffer_t *buffer)
+static bool is_plain(const opal_memory_t *memory)
 {
-    return buffer->memory.traits & CUDA_EXPORTABLE;
+    return memory->traits & CUDA_EXPORTABLE;
 }
 
 static uint64_t device_of(const opal_buffer_t *buffer)
