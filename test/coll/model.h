@@ -110,8 +110,10 @@ static inline bool is_rooted(collective_t collective)
 
 static inline bool is_varied(collective_t collective)
 {
-    char last = strchr(collective_names[collective], '\0')[-1];
-    return last == 'v' || last == 'w' || collective == REDUCE_SCATTER;
+    const unsigned varied = 1U << GATHERV | 1U << SCATTERV | 1U << ALLGATHERV | 1U << ALLTOALLV |
+                            1U << ALLTOALLW | 1U << REDUCE_SCATTER | 1U << NEIGHBOR_ALLGATHERV |
+                            1U << NEIGHBOR_ALLTOALLV | 1U << NEIGHBOR_ALLTOALLW;
+    return varied >> collective & 1;
 }
 
 static inline bool allows_in_place(collective_t collective)
