@@ -30,7 +30,7 @@ component_objects = $(call objects_of,$(call sources_under,$1)) \
     $(patsubst %.cu,obj/%.fatbin.o,$(call find,$(1:=/*.cu) $(1:=/*/*.cu)))
 dso_of = lib/opaline/mca_$(subst /,_,$(lastword $(subst /mca/, ,$1))).so
 
-include $(addprefix $(srcdir)/,$(call find,$(COMPONENTS:=/rules.mk)))
+include $(addprefix $(srcdir)/,$(call find,ompi/tools/rules.mk $(COMPONENTS:=/rules.mk)))
 
 # The library
 
