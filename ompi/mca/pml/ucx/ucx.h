@@ -32,6 +32,9 @@ extern bool ucx_has_cuda;
 /* Starts UCX and offers our address. Unless `demanded`, declines if it has no fast device. */
 bool ucx_worker_open(bool demanded, opal_reason_t *why);
 
+/* For the process's exit. Does nothing in a forked child. */
+void ucx_worker_close(void);
+
 /* Call it on meeting device memory: tells the user if a choice of GPU came too late. */
 void ucx_check_visible_devices(void);
 

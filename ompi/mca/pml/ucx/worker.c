@@ -10,12 +10,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <ucs/debug/log_def.h>
+#include <unistd.h>
 
 #define ADDRESS_KEY "pml.ucx"
 
 ucp_worker_h ucx_worker;
 bool ucx_has_cuda;
 
+static ucp_context_h worker_context;
+static pid_t opened_by;
 static opal_hash_t endpoints;
 static char *devices_at_start;
 
@@ -102,7 +105,7 @@ static void explain_failure(ucs_status_t status, const char *action, opal_reason
                      : "");
 }
 
-/* UCX's CUDA module starts the driver as it loads, even if UCX_TLS leaves it out. */
+/* UCX's CUDA modules start the driver as they load, even if UCX_TLS leaves them out. */
 static bool user_left_cuda_out(void)
 {
     const char *transports = getenv("UCX_TLS");
@@ -133,13 +136,13 @@ void ucx_check_visible_devices(void)
 
 static ucs_status_t open_context(ucp_context_h *context)
 {
+    if (user_left_cuda_out()) {
+        ucs_global_opts_set_value("MODULES", "^cuda,mlx5_gda");
+    }
     ucp_config_t *config;
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status != UCS_OK) {
         return status;
-    }
-    if (user_left_cuda_out()) {
-        ucs_global_opts_set_value("MODULES", "^cuda");
     }
     ucp_params_t parameters = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
@@ -179,6 +182,8 @@ static ucs_status_t open_worker(ucp_context_h context)
     ucx_has_cuda = ucp_context_query(context, &abilities) == UCS_OK &&
                    abilities.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     devices_at_start = ucx_has_cuda ? opal_strdup(visible_devices()) : NULL;
+    worker_context = context;
+    opened_by = getpid();
     ucx_worker = worker;
     return UCS_OK;
 }
@@ -220,6 +225,16 @@ bool ucx_worker_open(bool demanded, opal_reason_t *why)
         opal_log_once("pml.ucx", "%s\nThe job goes on over shared memory and TCP.", why->text);
     }
     return ucx_worker;
+}
+
+void ucx_worker_close(void)
+{
+    if (ucx_worker && getpid() == opened_by) {
+        ucp_worker_destroy(ucx_worker);
+        ucp_cleanup(worker_context);
+        opal_hash_clear(&endpoints);
+        ucx_worker = NULL;
+    }
 }
 
 /* Endpoints */
