@@ -5,6 +5,9 @@
 enum {
     MOST_WATCHED = 32,
     FRAMES_BEFORE_WATCHING = 32, /* more than the odd barrier brings */
+    /* In a burst, this many cells are on their way between the caches. */
+    WRITE_AHEAD = 8,
+    READ_AHEAD = 2,
 };
 
 static const opal_btl_listener_t *listener;
@@ -16,9 +19,14 @@ static uint32_t ring_space(size_t length)
     return (uint32_t) opal_round_up(length, OPAL_CACHE_LINE);
 }
 
+static sm_cell_t *cell_ahead(const sm_cursor_t *cursor, uint32_t distance)
+{
+    return &cursor->mailbox->cells[(cursor->cells + distance) & cursor->cell_mask];
+}
+
 static sm_cell_t *next_cell(const sm_cursor_t *cursor)
 {
-    return &cursor->mailbox->cells[cursor->cells & cursor->cell_mask];
+    return cell_ahead(cursor, 0);
 }
 
 /* Writing */
@@ -87,9 +95,13 @@ void sm_commit(opal_btl_endpoint_t *to, size_t length)
         uint32_t position = next_position(out, length);
         out->bytes = position + ring_space(length);
         cell->position = position;
+        sm_recent = (sm_recent_t){.peer = peer, .start = position};
     }
     cell->length = (uint32_t) length;
     atomic_store_explicit(&cell->number, ++out->cells, memory_order_release);
+    if (peer->cell_limit - out->cells > WRITE_AHEAD) {
+        sm_claim_line(cell_ahead(out, WRITE_AHEAD));
+    }
     if (OPAL_UNLIKELY(peer->bell_bit)) {
         ring_bell(peer);
     }
@@ -110,6 +122,7 @@ static __attribute__((noinline)) void read_frames(sm_peer_t *peer)
     uint32_t last = in->cells + in->cell_mask + 1;
     do {
         const sm_cell_t *cell = next_cell(in);
+        __builtin_prefetch(cell_ahead(in, READ_AHEAD));
         if (OPAL_LIKELY(cell->length <= SM_SHORT_FRAME)) {
             listener->deliver(&peer->endpoint, cell->frame, cell->length);
         } else {
@@ -160,6 +173,9 @@ static int sm_poll(void)
     if (atomic_load_explicit(&sm_lobby->bell, memory_order_relaxed)) {
         answer_bell();
         activity = 1;
+    }
+    if (sm_recent.peer && !activity) {
+        sm_tend_cache();
     }
     return activity;
 }

@@ -71,6 +71,29 @@ typedef struct sm_peer {
 extern sm_address_t sm_self;
 extern sm_lobby_t *sm_lobby;
 
+/* Asks for a cache line that we are going to write. */
+static inline void sm_claim_line(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *) line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+/* cache.c */
+
+/* The latest long frame that we sent. */
+typedef struct sm_recent {
+    sm_peer_t *peer; /* NULL once there is nothing left to do for it */
+    uint32_t start, tended;
+} sm_recent_t;
+
+extern sm_recent_t sm_recent;
+
+/* Does a little for `sm_recent`, which has a peer. */
+void sm_tend_cache(void);
+
 /* component.c */
 
 /* The peer in one of our own mailboxes, or NULL if none has finished moving in. */
