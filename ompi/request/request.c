@@ -2,9 +2,12 @@
 
 #include "ompi/request/calls.h"
 
+#include "ompi/communicator/communicator.h"
 #include "ompi/errhandler/errhandler.h"
+#include "ompi/instance/instance.h"
 #include "opal/runtime/progress.h"
 #include "opal/util/alloc.h"
+#include "opal/util/hash.h"
 
 static void destroy_plain(ompi_object_t *object)
 {
@@ -63,11 +66,58 @@ int ompi_request_cancel(ompi_request_t *request)
     return methods->cancel(request);
 }
 
+/* MPI_Finalize waits for all ranks, and so for what they still have to take from us. A session's
+ * end does not, so it waits for the operations that were freed while they were under way. */
+
+static opal_hash_t abandoned;
+
+static const ompi_session_t *session_of(const ompi_request_t *request)
+{
+    const ompi_comm_t *comm = ompi_object_of(request->scope, OMPI_OBJECT_COMM);
+    return comm ? comm->session : NULL;
+}
+
+static void forget_abandoned(ompi_request_t *request, OPAL_UNUSED void *argument)
+{
+    opal_hash_remove(&abandoned, (uintptr_t) request);
+}
+
+static ompi_request_t *find_abandoned(const ompi_session_t *session)
+{
+    ompi_request_t *request;
+    OPAL_HASH_EACH (request, &abandoned) {
+        if (session_of(request) == session) {
+            return request;
+        }
+    }
+    return NULL;
+}
+
+static int finish_abandoned(ompi_session_t *session)
+{
+    for (ompi_request_t *request; (request = find_abandoned(session));) {
+        ompi_retain(request);
+        ompi_request_wait(request);
+        ompi_release(request);
+    }
+    return MPI_SUCCESS;
+}
+
+static void abandon(ompi_request_t *request)
+{
+    if (request->active && !request->complete && !request->notify && session_of(request)) {
+        opal_hash_put(&abandoned, (uintptr_t) request, request);
+        ompi_request_when_complete(request, forget_abandoned, NULL);
+        ompi_instance_at_finalize(finish_abandoned);
+    }
+}
+
 int ompi_request_free(ompi_request_t **request)
 {
     const ompi_request_methods_t *methods = (*request)->methods;
     int error = methods && methods->free ? methods->free(*request) : MPI_SUCCESS;
     if (!error) {
+        abandon(*request);
         ompi_release(*request);
         *request = NULL;
     }
