@@ -1,6 +1,6 @@
 /* A message just over 4 GiB has the right count, and its tail lands in the right place.
  *
- * run: -n 2
+ * run: slow -n 2
  */
 #include "test/p2p/transfer.h"
 

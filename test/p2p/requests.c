@@ -45,7 +45,7 @@ static void null_and_inactive_requests(void)
     MPI_Cancel(&requests[1]);
     CHECK(was_cancelled(&requests[1]));
     MPI_Start(&requests[1]);
-    MPI_Send(NULL, 0, MPI_INT, 0, 0, SELF);
+    CHECK_CLASS(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, 0, 0, SELF), MPI_SUCCESS);
     CHECK(!was_cancelled(&requests[1]));
     MPI_Request_free(&requests[1]);
     CHECK_EQUAL(requests[1], MPI_REQUEST_NULL);
@@ -213,8 +213,10 @@ int main(int argc, char **argv)
     some_of_three();
     error_in_status();
     cancelled_sends(8, false);
-    cancelled_sends(8, true);
-    cancelled_sends(1 << 20, false);
+    if (!uses_ucx()) {
+        cancelled_sends(8, true);
+        cancelled_sends(1 << 20, false);
+    }
     message_before_its_communicator();
     generalized_requests();
     return MPI_Finalize();

@@ -36,6 +36,13 @@ static inline int world_size(void)
     return size;
 }
 
+/* UCX neither cancels sends nor fills the buffer of a truncated receive. */
+static inline bool uses_ucx(void)
+{
+    const char *pml = getenv("OMPI_MCA_pml");
+    return pml && strcmp(pml, "ucx") == 0;
+}
+
 static inline size_t place_of(const side_t *side, size_t index)
 {
     return side->skew + index + (side->block ? index / side->block * side->gap : 0);
@@ -120,7 +127,9 @@ static inline void transfer_check(const transfer_t *transfer, const region_t *in
     CHECK_EQUAL(count, stored);
     CHECK_EQUAL(status->MPI_SOURCE, transfer->source);
     CHECK_EQUAL(status->MPI_TAG, 5);
-    region_check(in, stored, seed);
+    if (stored == transfer->bytes || !uses_ucx()) {
+        region_check(in, stored, seed);
+    }
 }
 
 /* Every rank calls this alike. MPI_COMM_WORLD must return its errors. */

@@ -2,8 +2,9 @@
  *
  * Arguments have been checked, and a peer is never MPI_PROC_NULL. Buffers are classified, and may
  * be in any memory. A pml copies the buffer value, and references its layout and the communicator
- * for as long as it needs them. A message that is too long fills the buffer and gives
- * MPI_ERR_TRUNCATE. Only `send` and `receive` wait; the rest may be called from a deferred task.
+ * for as long as it needs them. A message that is too long gives MPI_ERR_TRUNCATE, and touches
+ * nothing beyond the buffer. Only `send` and `receive` wait; the rest may be called from a deferred
+ * task.
  */
 #pragma once
 
@@ -50,7 +51,8 @@ typedef struct ompi_pml {
     int (*receive)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
                    ompi_status_t *status);
 
-    /* These give an active request, which can be cancelled and may be complete already. */
+    /* These give an active request, which may be complete already. A receive can be cancelled; a
+     * pml may refuse to cancel a send. */
     int (*start_send)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
                       ompi_request_t **request);
     int (*start_receive)(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
