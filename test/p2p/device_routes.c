@@ -2,6 +2,7 @@
  *
  * run: standin -n 2 --mca pml_ob1_takeover_after 60000000 -- holder
  * run: standin -n 2 -- takeover
+ * run: standin -n 3 --mca pml_ob1_takeover_after 60000000 -- crowded
  * run: standin STANDIN_DEVICES=2 -n 2 -- separate
  * run: standin STANDIN_DEVICES=2 -n 2 -- hidden
  */
@@ -105,6 +106,26 @@ static void takeover(void)
     region_free(&region);
 }
 
+/* With every call counting as a return from a kernel, three ranks compete for the GPU. */
+static void crowded(void)
+{
+    side_t side = {.kind = MEMORY_DEVICE, .block = 8, .gap = 8};
+    region_t out = region_new(side, WINDOW, WINDOW, (unsigned) rank);
+    region_t in = region_new(side, WINDOW, 0, 0);
+    int left = (rank + 2) % 3;
+    for (int round = 0; round < 20; round++) {
+        MPI_Request request;
+        MPI_Isend(out.start, 1, out.datatype, (rank + 1) % 3, 0, WORLD, &request);
+        MPI_Barrier(WORLD);
+        MPI_Recv(in.start, 1, in.datatype, left, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        region_check(&in, WINDOW, (unsigned) left);
+    }
+    CHECK(opal_path_traffic[OPAL_PATH_STAGED].messages > 0);
+    region_free(&out);
+    region_free(&in);
+}
+
 static void failed_copy_is_an_error_on_both_sides(void)
 {
     region_t region = region_new((side_t){.kind = MEMORY_DEVICE}, BYTES, 0, 0);
@@ -145,8 +166,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {
-        {"holder", holder}, {"takeover", takeover}, {"separate", separate}, {"hidden", hidden}};
+    } cases[] = {{"holder", holder},
+                 {"takeover", takeover},
+                 {"crowded", crowded},
+                 {"separate", separate},
+                 {"hidden", hidden}};
     size_t chosen = 0;
     while (strcmp(argv[argc - 1], cases[chosen].name) != 0) {
         CHECK(++chosen < sizeof cases / sizeof *cases);
@@ -158,8 +182,8 @@ int main(int argc, char **argv)
 
     setenv("OMPI_MCA_pml", "ob1", 1);
     setenv("OMPI_MCA_btl", "self,sm", 1);
-    /* However slowly the test runs, only a copy makes a rank the holder. */
-    setenv("OMPI_MCA_accelerator_cuda_absence", "60000000", 1);
+    /* Which rank holds the GPU must not depend on how fast the test runs. */
+    setenv("OMPI_MCA_accelerator_cuda_absence", cases[chosen].run == crowded ? "0" : "60000000", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     rank = world_rank();

@@ -77,7 +77,7 @@ int main(int argc, char **argv)
     /* Small pieces, so that messages of a modest size need many. */
     setenv("OMPI_MCA_pml_ob1_stage_size", "16k", 0);
     setenv("OMPI_MCA_pml_ob1_bounce_size", "24k", 0);
-    setenv("OMPI_MCA_pml_ob1_bounce_from", "8k", 0);
+    setenv("OMPI_MCA_pml_ob1_stage_below", "8k", 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     random_t random = {argc > 2 ? strtoull(argv[2], NULL, 10) : 1};

@@ -10,9 +10,16 @@
 /* The C library keeps small freed blocks for itself, which after a flood this large matters. */
 enum { FLOOD_BYTES = 8 << 20 };
 
+size_t ob1_impatient_messages;
+
 static size_t kept_bytes, most_kept_bytes;
 
 /* Messages that wait */
+
+static const ob1_announce_frame_t *announcement_in(const ob1_message_t *message)
+{
+    return (const void *) message->bytes;
+}
 
 static ob1_message_t *keep(ob1_matcher_t *matcher, ob1_peer_t *peer, const ob1_match_frame_t *match,
                            size_t length)
@@ -30,6 +37,7 @@ static ob1_message_t *keep(ob1_matcher_t *matcher, ob1_peer_t *peer, const ob1_m
 
 static void discard(ob1_message_t *message)
 {
+    ob1_impatient_messages -= message->announced && announcement_in(message)->impatient;
     kept_bytes -= sizeof *message + message->length;
     free(message);
     if (OPAL_UNLIKELY(most_kept_bytes > FLOOD_BYTES && kept_bytes < FLOOD_BYTES / 64)) {
@@ -38,11 +46,6 @@ static void discard(ob1_message_t *message)
         malloc_trim(0);
 #endif
     }
-}
-
-static const ob1_announce_frame_t *announcement_in(const ob1_message_t *message)
-{
-    return (const void *) message->bytes;
 }
 
 size_t ob1_message_bytes(const ob1_message_t *message)
@@ -176,6 +179,7 @@ static void on_announce(ob1_peer_t *peer, const void *frame, size_t length)
     ob1_receive_t *receive = (ob1_receive_t *) ob1_posted_take(matcher, match->source, match->tag);
     if (!receive) {
         memcpy(keep(matcher, peer, match, length)->bytes, frame, length);
+        ob1_impatient_messages += announcement->impatient;
         return;
     }
     note_match(receive, peer, match->source, match->tag, announcement->bytes);

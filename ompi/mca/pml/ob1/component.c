@@ -9,16 +9,21 @@
 ob1_settings_t ob1_settings;
 
 static const opal_param_t params[] = {
-    {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "2k",
-     "Smallest part into which a message through shared memory is cut", .minimum = 64,
-     .maximum = 1 << 20},
+    {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "4k",
+     "Smallest part into which a message through shared memory is cut; a "
+     "quarter of this if it has to be packed",
+     .minimum = 256, .maximum = 1 << 20},
     {"pipeline_depth", OPAL_PARAM_INT, &ob1_settings.pipeline_depth, "8",
      "Parts into which a message through shared memory is cut, so that both ranks copy at once",
      .minimum = 1, .maximum = 1024},
-    {"shared_copy_from", OPAL_PARAM_SIZE, &ob1_settings.shared_copy_from, "32k",
+    {"shared_copy_from", OPAL_PARAM_SIZE, &ob1_settings.shared_copy_from, "8k",
      "Smallest single-copy message of which each rank copies a half", .minimum = 0},
     {"takeover_after", OPAL_PARAM_INT, &ob1_settings.takeover_after, "200",
      "Microseconds for which a receiver leaves a device copy to the sender that holds their GPU",
+     .minimum = 0},
+    {"buffer_after", OPAL_PARAM_INT, &ob1_settings.buffer_after, "300",
+     "Microseconds for which a short blocking send from a device waits for its receive, before it "
+     "is buffered on the host",
      .minimum = 0},
     {"stage_size", OPAL_PARAM_SIZE, &ob1_settings.stage_size, "512k",
      "Largest piece of a device message that goes through host memory; a peer has eight in flight",
@@ -26,12 +31,10 @@ static const opal_param_t params[] = {
     {"bounce_size", OPAL_PARAM_SIZE, &ob1_settings.bounce_size, "16m",
      "Largest piece of a message that goes through the library's own device memory",
      .minimum = 4096, .maximum = 1 << 30},
-    {"bounce_from", OPAL_PARAM_SIZE, &ob1_settings.bounce_from, "2m",
-     "Smallest message that ranks on one GPU bounce through device memory, when neither buffer can "
-     "be exported. Smaller ones go through the host, which needs no switch between processes",
+    {"stage_below", OPAL_PARAM_SIZE, &ob1_settings.stage_below, "2m",
+     "Between ranks on one GPU, a smaller message goes through the host if a device copy would "
+     "make the GPU switch between processes",
      .minimum = 0},
-    {"stage_below", OPAL_PARAM_SIZE, &ob1_settings.stage_below, "0",
-     "Device messages between ranks on one GPU that are smaller go through the host", .minimum = 0},
     {0},
 };
 

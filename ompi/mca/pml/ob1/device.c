@@ -3,6 +3,8 @@
  * Normally the receiver pulls. But a GPU takes far longer to pass between processes than to copy
  * a message, so a receiver whose sender holds their common GPU delegates the copy to it. That is
  * done under a ticket, and the receiver takes the job back if the sender does not claim it soon.
+ * While further ranks compete for the GPU, neither can count on having it, and the job that is
+ * delegated is to stage the message through the host, on the copy engines.
  */
 
 #include "ompi/mca/pml/ob1/ob1.h"
@@ -18,10 +20,9 @@ static const uint64_t REFUSAL_LASTS = UINT64_C(60) * OPAL_SECOND;
 /* A copy in flight, made by either side. */
 typedef struct copy {
     opal_work_t work;
-    ob1_peer_t *peer;
-    opal_work_t *operation; /* our send's or receive's, held */
-    ob1_kind_t notice;      /* what the peer is told afterwards */
-    uint64_t subject;
+    ob1_send_t *send;       /* ours, held; or NULL */
+    ob1_receive_t *receive; /* the same */
+    uint64_t counterpart;   /* the peer's receive or send */
     bool has_mapping;
     opal_buffer_t mapped;
 } copy_t;
@@ -34,8 +35,10 @@ typedef struct ob1_delegation {
     opal_shared_buffer_t source;
 } delegation_t;
 
+typedef enum copier { COPIER_RECEIVER, COPIER_SENDER, COPIER_HOST } copier_t;
+
 static opal_list_t delegations; /* by deadline */
-static size_t copies_for_receivers;
+static size_t claimed_sends;
 
 static bool is_on_one_device(const opal_buffer_t *buffer)
 {
@@ -68,6 +71,17 @@ bool ob1_open_peer_buffer(ob1_peer_t *peer, const opal_shared_buffer_t *shared,
 
 /* Copies */
 
+void ob1_report_done(ob1_send_t *send, uint64_t receive, int error)
+{
+    claimed_sends -= send->claimed;
+    ob1_notify(send->peer, OB1_DONE, receive, error, &send->work);
+}
+
+static opal_work_t *operation_of(const copy_t *copy)
+{
+    return copy->send ? &copy->send->work : &copy->receive->work;
+}
+
 static void copy_done(opal_work_t *work)
 {
     copy_t *copy = (copy_t *) work;
@@ -75,9 +89,13 @@ static void copy_done(opal_work_t *work)
     if (copy->has_mapping) {
         opal_buffer_close(&copy->mapped);
     }
-    ob1_notify(copy->peer, copy->notice, copy->subject, work->error, copy->operation);
-    copies_for_receivers -= copy->notice == OB1_DONE;
-    opal_work_drop(copy->operation, work->error);
+    if (copy->send) {
+        ob1_report_done(copy->send, copy->counterpart, work->error);
+    } else {
+        ob1_notify(copy->receive->peer, OB1_TAKEN, copy->counterpart, work->error,
+                   &copy->receive->work);
+    }
+    opal_work_drop(operation_of(copy), work->error);
     free(copy);
 }
 
@@ -86,21 +104,15 @@ static void start_copy(const copy_t *plan, const opal_buffer_t *to, const opal_b
 {
     copy_t *copy = opal_duplicate(plan, 1, sizeof *plan);
     opal_path_count(copy->has_mapping ? OPAL_PATH_IPC : OPAL_PATH_SELF, bytes);
-    opal_work_hold(copy->operation);
+    opal_work_hold(operation_of(copy));
     opal_work_open(&copy->work, copy_done);
     opal_copy_start(to, 0, from, 0, bytes, &copy->work);
     opal_work_drop(&copy->work, OPAL_SUCCESS);
 }
 
-static copy_t plan_pull(ob1_receive_t *receive, uint64_t send)
-{
-    return (copy_t){
-        .peer = receive->peer, .operation = &receive->work, .notice = OB1_TAKEN, .subject = send};
-}
-
 static void pull(ob1_receive_t *receive, uint64_t send, const opal_shared_buffer_t *source)
 {
-    copy_t plan = plan_pull(receive, send);
+    copy_t plan = {.receive = receive, .counterpart = send};
     plan.has_mapping = ob1_open_peer_buffer(receive->peer, source, &receive->buffer, &plan.mapped);
     if (plan.has_mapping) {
         start_copy(&plan, &receive->buffer, &plan.mapped, receive->status.bytes);
@@ -112,8 +124,8 @@ static void pull(ob1_receive_t *receive, uint64_t send, const opal_shared_buffer
 void ob1_fetch_from_self(ob1_receive_t *receive, uint64_t send)
 {
     const ob1_send_t *own = ob1_operation(send);
-    copy_t plan = plan_pull(receive, send);
-    start_copy(&plan, &receive->buffer, &own->buffer, receive->status.bytes);
+    start_copy(&(copy_t){.receive = receive, .counterpart = send}, &receive->buffer, &own->buffer,
+               receive->status.bytes);
 }
 
 /* The receiver */
@@ -167,35 +179,47 @@ static void watch_delegation(ob1_receive_t *receive, const ob1_delegate_frame_t 
     opal_poller_add(&poller);
 }
 
-static bool delegate(ob1_receive_t *receive, uint64_t send, const ob1_device_offer_t *offer,
-                     bool can_pull, opal_reason_t *why)
+/* With a `source` to pull from, the job is offered under a ticket, if one is to be had. */
+static bool delegate(ob1_receive_t *receive, ob1_delegate_frame_t *frame,
+                     const opal_shared_buffer_t *source)
 {
-    ob1_delegate_frame_t frame = {.kind = OB1_DELEGATE,
-                                  .send = send,
-                                  .receive = ob1_id(receive),
-                                  .bytes = receive->status.bytes};
-    if (opal_device_of(&receive->buffer) == offer->refused_device ||
-        !opal_buffer_share(&receive->buffer, &frame.buffer, why)) {
-        return false;
-    }
-    if (can_pull) {
-        frame.ticket = ob1_ticket_issue(receive->peer);
-        if (!frame.ticket) {
+    if (source) {
+        frame->ticket = ob1_ticket_issue(receive->peer);
+        if (!frame->ticket) {
             return false;
         }
+        watch_delegation(receive, frame, source);
     }
     opal_work_hold(&receive->work);
-    ob1_post(receive->peer, &frame, sizeof frame, NULL);
-    if (can_pull) {
-        watch_delegation(receive, &frame, &offer->buffer);
-    }
+    ob1_post(receive->peer, frame, sizeof *frame, NULL);
     return true;
 }
 
-static bool sender_holds_gpu(const ob1_receive_t *receive, const ob1_device_offer_t *offer)
+static copier_t best_copier(const ob1_receive_t *receive, const ob1_device_offer_t *offer)
 {
-    return opal_name_job(receive->peer->name) == opal_job()->number &&
-           opal_device_holder(&receive->buffer) == offer->local_rank;
+    const opal_buffer_t *buffer = &receive->buffer;
+    if (!opal_device_is_shared(buffer, offer->buffer.device) ||
+        opal_name_job(receive->peer->name) != opal_job()->number) {
+        return COPIER_RECEIVER;
+    }
+    if (receive->status.bytes < ob1_settings.stage_below && offer->stages_freely &&
+        opal_device_stages_freely(buffer) && opal_device_is_contended(buffer, offer->local_rank)) {
+        return COPIER_HOST;
+    }
+    return opal_device_holder(buffer) == offer->local_rank ? COPIER_SENDER : COPIER_RECEIVER;
+}
+
+/* Neither side can reach the other's buffer. A bounce on one GPU always costs a switch. */
+static void ask_for_relay(ob1_receive_t *receive, uint64_t send, const ob1_device_offer_t *offer,
+                          const opal_reason_t *why)
+{
+    bool by_bounce = offer->buffer.device != refused_device(receive->peer) &&
+                     (receive->status.bytes >= ob1_settings.stage_below ||
+                      !opal_device_is_shared(&receive->buffer, offer->buffer.device));
+    if (why->text[0]) {
+        opal_path_explain(by_bounce ? OPAL_PATH_BOUNCED : OPAL_PATH_STAGED, "%s", why->text);
+    }
+    ob1_ask(receive, send, by_bounce);
 }
 
 void ob1_fetch_device(ob1_receive_t *receive, uint64_t send, const ob1_device_offer_t *offer)
@@ -204,28 +228,28 @@ void ob1_fetch_device(ob1_receive_t *receive, uint64_t send, const ob1_device_of
         ob1_ask(receive, send, false);
         return;
     }
-    bool can_open = offer->buffer.device != refused_device(receive->peer);
-    bool can_pull = can_open && offer->exported;
-    bool shared = opal_device_is_shared(&receive->buffer, offer->buffer.device);
-    if (shared && receive->status.bytes < ob1_settings.stage_below) {
-        ob1_ask(receive, send, false);
-        return;
-    }
+    bool can_pull = offer->exported && offer->buffer.device != refused_device(receive->peer);
+    copier_t copier = best_copier(receive, offer);
     opal_reason_t why;
     why.text[0] = '\0';
-    if ((!can_pull || (shared && sender_holds_gpu(receive, offer))) &&
-        delegate(receive, send, offer, can_pull, &why)) {
-        return;
+    if (copier != COPIER_RECEIVER || !can_pull) {
+        ob1_delegate_frame_t frame = {.kind = OB1_DELEGATE,
+                                      .by_host = copier == COPIER_HOST,
+                                      .send = send,
+                                      .receive = ob1_id(receive),
+                                      .bytes = receive->status.bytes};
+        bool sender_can =
+            frame.by_host || (opal_device_of(&receive->buffer) != offer->refused_device &&
+                              opal_buffer_share(&receive->buffer, &frame.buffer, &why));
+        if (sender_can && delegate(receive, &frame, can_pull ? &offer->buffer : NULL)) {
+            return;
+        }
     }
     if (can_pull) {
         pull(receive, send, &offer->buffer);
-        return;
+    } else {
+        ask_for_relay(receive, send, offer, &why);
     }
-    bool by_bounce = can_open && (!shared || receive->status.bytes >= ob1_settings.bounce_from);
-    if (why.text[0]) {
-        opal_path_explain(by_bounce ? OPAL_PATH_BOUNCED : OPAL_PATH_STAGED, "%s", why.text);
-    }
-    ob1_ask(receive, send, by_bounce);
 }
 
 /* The sender */
@@ -236,7 +260,8 @@ bool ob1_make_device_offer(const ob1_send_t *send, ob1_device_offer_t *offer)
         return false;
     }
     *offer = (ob1_device_offer_t){.refused_device = refused_device(send->peer),
-                                  .local_rank = opal_job()->local_rank};
+                                  .local_rank = opal_job()->local_rank,
+                                  .stages_freely = opal_device_stages_freely(&send->buffer)};
     offer->exported = opal_buffer_share(&send->buffer, &offer->buffer, NULL);
     offer->buffer.device = opal_device_of(&send->buffer);
     return true;
@@ -252,8 +277,8 @@ static void linger(OPAL_UNUSED opal_task_t *task)
     }
     lingering = true;
     uint64_t deadline = opal_now() + LONGEST_LINGER;
-    while (copies_for_receivers > 0 && opal_now() < deadline) {
-        opal_progress();
+    while (claimed_sends > 0 && opal_now() < deadline) {
+        opal_progress_politely();
     }
     lingering = false;
 }
@@ -263,19 +288,24 @@ void ob1_on_delegate(ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t len
     static opal_task_t linger_task = {.run = linger};
     const ob1_delegate_frame_t *job = frame;
     ob1_send_t *send = ob1_operation(job->send);
-    if (job->ticket && (job->buffer.device == refused_device(peer) ||
-                        !ob1_ticket_claim(peer->to->outgoing_claims, job->ticket))) {
-        return;
+    if (job->ticket) {
+        if (!ob1_ticket_claim(peer->to->outgoing_claims, job->ticket)) {
+            return;
+        }
+        send->claimed = true;
+        claimed_sends++;
     }
-    copy_t plan = {
-        .peer = peer, .operation = &send->work, .notice = OB1_DONE, .subject = job->receive};
-    plan.has_mapping = ob1_open_peer_buffer(peer, &job->buffer, &send->buffer, &plan.mapped);
+    copy_t plan = {.send = send, .counterpart = job->receive};
+    if (job->by_host) {
+        opal_path_explain(OPAL_PATH_STAGED, "more than two ranks take turns on the GPU");
+    } else {
+        plan.has_mapping = ob1_open_peer_buffer(peer, &job->buffer, &send->buffer, &plan.mapped);
+    }
     if (plan.has_mapping) {
-        copies_for_receivers++;
         start_copy(&plan, &plan.mapped, &send->buffer, job->bytes);
-        opal_defer(&linger_task);
     } else {
         ob1_relay(send, job->receive, job->bytes, false);
     }
+    opal_defer(&linger_task);
     ob1_send_answered(send, MPI_SUCCESS);
 }

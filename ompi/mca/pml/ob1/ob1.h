@@ -17,8 +17,8 @@ typedef struct ob1_settings {
     size_t least_fragment;
     int pipeline_depth;
     size_t shared_copy_from;
-    int takeover_after;
-    size_t stage_size, bounce_size, bounce_from;
+    int takeover_after, buffer_after;
+    size_t stage_size, bounce_size;
     size_t stage_below;
 } ob1_settings_t;
 
@@ -76,6 +76,8 @@ typedef struct ob1_send {
     ompi_envelope_t envelope;
     ob1_peer_t *peer;
     bool cancellable, cancelled;
+    bool impatient; /* to be withdrawn and buffered unless it is matched soon */
+    bool claimed;   /* from a receiver that could have made the copy itself */
 } ob1_send_t;
 
 struct ob1_receive {
@@ -191,6 +193,9 @@ void ob1_receives_close(void);
 
 extern const opal_btl_listener_t ob1_listener;
 
+/* How many of the messages that wait here have an impatient sender. */
+extern size_t ob1_impatient_messages;
+
 size_t ob1_message_bytes(const ob1_message_t *message);
 
 /* Gives a message that is out of its matcher to a receive, and frees it. The receive may be gone on
@@ -233,6 +238,9 @@ bool ob1_make_device_offer(const ob1_send_t *send, ob1_device_offer_t *offer);
 
 void ob1_fetch_device(ob1_receive_t *receive, uint64_t send, const ob1_device_offer_t *offer);
 void ob1_fetch_from_self(ob1_receive_t *receive, uint64_t send);
+
+/* Tells the receiver that the sender's copy is over. */
+void ob1_report_done(ob1_send_t *send, uint64_t receive, int error);
 
 /* Forgets the copy that a receive has offered to its sender. */
 void ob1_delegation_end(ob1_receive_t *receive);

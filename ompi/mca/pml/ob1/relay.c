@@ -279,7 +279,7 @@ static void transfer_done(opal_work_t *work)
     if (!send->peer->to->process) {
         opal_path_count(send->peer->to->btl->path, transfer->bytes);
     }
-    ob1_notify(send->peer, OB1_DONE, transfer->receive, work->error, &send->work);
+    ob1_report_done(send, transfer->receive, work->error);
     opal_work_drop(&send->work, work->error);
     free(transfer);
 }

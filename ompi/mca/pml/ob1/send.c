@@ -6,10 +6,7 @@
 #include "opal/util/clock.h"
 #include "opal/util/pool.h"
 
-enum {
-    ANNOUNCED_DATA_LIMIT = 256,
-    BUFFER_DEVICE_SEND_AFTER = 10 * OPAL_MILLISECOND,
-};
+enum { ANNOUNCED_DATA_LIMIT = 256 };
 
 typedef struct send_request {
     ompi_request_t request;
@@ -125,7 +122,8 @@ static void announce(ob1_send_t *send)
     frame.head = (ob1_announce_frame_t){.match = match_frame(OB1_ANNOUNCE, &send->envelope, 0),
                                         .send = ob1_id(send),
                                         .bytes = bytes,
-                                        .offer = OB1_OFFER_NOTHING};
+                                        .offer = OB1_OFFER_NOTHING,
+                                        .impatient = send->impatient};
     if (to->name == opal_job()->self) {
         frame.head.offer = OB1_OFFER_SELF;
     } else if (opal_buffer_on_host(buffer) && bytes <= ANNOUNCED_DATA_LIMIT) {
@@ -207,14 +205,17 @@ static void describe_send(const void *subject, char *text, size_t size)
     ompi_pml_describe_send(&((const ob1_send_t *) subject)->envelope, text, size);
 }
 
-/* With a deadline, the send is withdrawn if it is unmatched by then. */
-static int send_and_wait(ob1_send_t *send, uint64_t deadline)
+/* If another rank is blocked on a send to us, all may be sending before they receive, and then
+ * there is no point in waiting out the time. */
+static int send_and_wait(ob1_send_t *send)
 {
+    uint64_t patience = (uint64_t) ob1_settings.buffer_after * OPAL_MICROSECOND;
+    uint64_t deadline = send->impatient ? opal_now() + patience : 0;
     opal_waiter_t waiter = {.describe = describe_send, .subject = send};
     begin(send, NULL);
     while (send->work.holds > 0) {
         opal_wait_step(&waiter);
-        if (deadline && opal_now() > deadline) {
+        if (send->impatient && (ob1_impatient_messages > 0 || opal_now() > deadline)) {
             withdraw(send, true);
         }
     }
@@ -237,7 +238,7 @@ static int send_host_copy(ob1_send_t *send)
     if (!error) {
         opal_path_count(OPAL_PATH_STAGED, bytes);
         send->buffer = opal_buffer_part(&copy, 0, bytes, opal_layout_bytes);
-        error = send_and_wait(send, 0);
+        error = send_and_wait(send);
     }
     opal_scratch_put(&copy);
     return error;
@@ -248,7 +249,9 @@ static int send_host_copy(ob1_send_t *send)
 static int send_short_from_device(ob1_send_t *send)
 {
     if (send->peer->to->process || send->peer->name == opal_job()->self) {
-        int error = send_and_wait(send, opal_now() + BUFFER_DEVICE_SEND_AFTER);
+        send->impatient = true;
+        int error = send_and_wait(send);
+        send->impatient = false;
         if (!send->cancelled) {
             return error;
         }
@@ -268,7 +271,7 @@ static __attribute__((noinline)) int send_slowly(const opal_buffer_t *buffer,
     opal_layout_retain(buffer->layout);
     ompi_retain(envelope->comm);
     error = is_short(&send) && !opal_buffer_on_host(buffer) ? send_short_from_device(&send)
-                                                            : send_and_wait(&send, 0);
+                                                            : send_and_wait(&send);
     ompi_release(envelope->comm);
     opal_layout_release(buffer->layout);
     return error;

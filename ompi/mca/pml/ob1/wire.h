@@ -5,7 +5,7 @@
  *
  *     TAKEN       the receiver has fetched the data itself
  *     ASK         the sender is to send DATA frames, or PIECE frames and then DONE
- *     DELEGATE    if the sender wins the ticket: it copies device to device, then says DONE
+ *     DELEGATE    if the sender wins the ticket: it makes the copy, then says DONE
  *     CANCELLED   the message was withdrawn before it was matched
  *
  * Operations are named by their addresses in the process that owns them.
@@ -58,14 +58,15 @@ typedef enum ob1_offer {
 typedef struct ob1_announce_frame {
     ob1_match_frame_t match;
     uint64_t send;
-    uint64_t bytes : 56, offer : 8;
+    uint64_t bytes : 56, offer : 7;
+    uint64_t impatient : 1; /* its sender is blocked, and would rather have buffered it */
 } ob1_announce_frame_t;
 
 typedef struct ob1_device_offer {
     opal_shared_buffer_t buffer; /* only `device` is set unless it is exported */
     uint64_t refused_device;     /* a GPU of the receiver's whose memory the sender cannot open */
     int32_t local_rank;
-    bool exported;
+    bool exported, stages_freely;
 } ob1_device_offer_t;
 
 typedef struct ob1_cancel_frame {
@@ -113,6 +114,7 @@ typedef struct ob1_help_frame {
 
 typedef struct ob1_delegate_frame {
     uint8_t kind;
+    bool by_host;    /* in PIECE frames, with no use for `buffer` */
     uint32_t ticket; /* zero if the receiver could not do the copy itself */
     uint64_t send, receive, bytes;
     opal_shared_buffer_t buffer;

@@ -58,14 +58,26 @@ static bool is_evenly_spaced(const opal_buffer_t *buffer)
            root->stride > (ptrdiff_t) root->part_size;
 }
 
-/* A copy engine packs rows more slowly than a kernel, but sooner than the GPU changes hands. */
+static bool has_few_even_rows(const opal_buffer_t *buffer, size_t bytes)
+{
+    const opal_layout_t *layout = buffer->layout;
+    return is_evenly_spaced(buffer) &&
+           bytes / (layout->size / layout->pieces) <= (size_t) cuda_settings.engine_rows;
+}
+
+bool cuda_stages_freely(const opal_buffer_t *buffer)
+{
+    return opal_buffer_is_contiguous(buffer) ||
+           has_few_even_rows(buffer, opal_buffer_bytes(buffer));
+}
+
+/* A copy engine packs rows more slowly than a kernel, but sooner than the GPU changes hands. A rank
+ * that has only just had its turn may have lost the GPU already to one that was waiting. */
 static bool can_avoid_taking_gpu(const opal_buffer_t *near, const opal_copy_t *copy)
 {
-    const opal_layout_t *layout = near->layout;
     return (opal_buffer_on_host(copy->to) || opal_buffer_on_host(copy->from)) &&
-           is_evenly_spaced(near) &&
-           copy->bytes / (layout->size / layout->pieces) <= (size_t) cuda_settings.engine_rows &&
-           cuda_turn_is_anothers(near->memory.context);
+           has_few_even_rows(near, copy->bytes) &&
+           (cuda_turn_is_anothers(near->memory.context) || cuda_is_contended(near, -1));
 }
 
 static bool copy_by_kernel(const opal_buffer_t *near, const opal_copy_t *copy, opal_work_t *work,

@@ -12,11 +12,17 @@
 
 #define TABLE_KEY "accelerator.cuda.turns"
 
-enum { MOST_DEVICES = 64, WATCH_TIME = 100 * OPAL_MILLISECOND };
+enum {
+    MOST_DEVICES = 64,
+    TIMED_RANKS = 63,
+    WATCH_TIME = 100 * OPAL_MILLISECOND,
+    CONTENDED_FOR = 20 * OPAL_MILLISECOND,
+};
 
 struct cuda_turn {
     _Alignas(OPAL_CACHE_LINE) _Atomic uint64_t device;
-    atomic_int holder; /* the local rank, plus one */
+    atomic_int holder;                      /* the local rank, plus one */
+    _Atomic uint64_t taken_at[TIMED_RANKS]; /* by local rank; higher ranks share these */
 };
 
 static int note_presence(void);
@@ -88,6 +94,23 @@ void cuda_turn_take(cuda_context_t *context)
     if (atomic_load_explicit(holder, memory_order_relaxed) != self) {
         atomic_store_explicit(holder, self, memory_order_relaxed);
     }
+    atomic_store_explicit(&context->turn->taken_at[(self - 1) % TIMED_RANKS], opal_now(),
+                          memory_order_relaxed);
+}
+
+bool cuda_is_contended(const opal_buffer_t *buffer, int partner)
+{
+    const opal_job_t *job = opal_job();
+    cuda_context_t *context = buffer->memory.context;
+    holder_word(context);
+    uint64_t latest = 0;
+    for (int i = 0; i < job->local_size && i < TIMED_RANKS; i++) {
+        if (i != job->local_rank % TIMED_RANKS && i != partner % TIMED_RANKS) {
+            latest = opal_max_size(
+                latest, atomic_load_explicit(&context->turn->taken_at[i], memory_order_relaxed));
+        }
+    }
+    return latest && opal_now() < latest + CONTENDED_FOR;
 }
 
 int cuda_holder(const opal_buffer_t *buffer)

@@ -17,7 +17,8 @@ void cuda_turn_take(cuda_context_t *context);
 /* Whether using the compute engine would take it from another rank. */
 bool cuda_turn_is_anothers(cuda_context_t *context);
 
-/* As opal_device_is_shared, opal_device_note_arrival and opal_device_holder. */
+/* As the opal_device_ functions of the same names. */
 bool cuda_is_shared(const opal_buffer_t *mine, uint64_t device);
 void cuda_note_arrival(const opal_buffer_t *buffer);
 int cuda_holder(const opal_buffer_t *buffer);
+bool cuda_is_contended(const opal_buffer_t *buffer, int partner);
