@@ -159,6 +159,7 @@ static void favour(const char *method)
 int main(int argc, char **argv)
 {
     int provided;
+    setenv("OMPI_MCA_coll_sm_warm_up", "0", 1);
     favour(argv[1]);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

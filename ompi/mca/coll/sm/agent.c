@@ -7,22 +7,27 @@
 
 /* A copy or a reduction. Its buffers are the outputs and then the inputs. */
 struct step {
-    size_t first_buffer;
+    size_t first_mapping;
     int output_count, input_count; /* zero in a copy, which has one of each */
     size_t offsets[SIDE_COUNT], bytes;
+};
+
+struct mapping {
+    opal_buffer_t buffer;
+    bool opened; /* or it is our own */
 };
 
 struct agenda {
     const plan_t *plan;
     uint32_t round;
-    opal_buffer_t *buffers; /* mapped */
-    size_t buffer_count, buffer_capacity;
+    struct mapping *mappings;
+    size_t mapping_count, mapping_capacity;
     struct step *steps;
     size_t step_count, step_capacity;
     bool refused;
 };
 
-static const description_t *description_of(const struct agenda *agenda, int rank)
+static description_t *description_of(const struct agenda *agenda, int rank)
 {
     return coll_sm_description(agenda->plan->team, agenda->round, rank);
 }
@@ -63,20 +68,23 @@ static bool is_client(const struct agenda *agenda, int rank)
     return rank == self || take_turns(description_of(agenda, self), description_of(agenda, rank));
 }
 
-static void map(struct agenda *agenda, const place_t *place)
+static void map(struct agenda *agenda, int rank, int side, const place_t *place)
 {
-    if (agenda->refused) {
-        return;
-    }
-    agenda->buffers = opal_grow(agenda->buffers, agenda->buffer_count, &agenda->buffer_capacity,
-                                sizeof(opal_buffer_t));
+    const plan_t *plan = agenda->plan;
+    agenda->mappings = opal_grow(agenda->mappings, agenda->mapping_count, &agenda->mapping_capacity,
+                                 sizeof(struct mapping));
+    struct mapping *mapping = &agenda->mappings[agenda->mapping_count++];
     opal_reason_t why;
-    if (opal_buffer_open(&place->shared, &agenda->plan->near,
-                         &agenda->buffers[agenda->buffer_count], &why)) {
-        agenda->buffer_count++;
-    } else {
-        opal_path_explain(OPAL_PATH_STAGED, "%s", why.text);
-        agenda->refused = true;
+    mapping->opened = false;
+    if (rank == plan->team->rank) {
+        int index = (int) (place - description_places(description_of(agenda, rank), side));
+        mapping->buffer = coll_sm_place_buffer(plan->sides[side], index);
+    } else if (!agenda->refused) {
+        mapping->opened = opal_buffer_open(&place->shared, &plan->near, &mapping->buffer, &why);
+        if (!mapping->opened) {
+            opal_path_explain(OPAL_PATH_STAGED, "%s", why.text);
+            agenda->refused = true;
+        }
     }
 }
 
@@ -87,8 +95,9 @@ static struct step *add_step(struct agenda *agenda, size_t from_offset, size_t t
     agenda->steps =
         opal_grow(agenda->steps, agenda->step_count, &agenda->step_capacity, sizeof(struct step));
     struct step *step = &agenda->steps[agenda->step_count++];
-    *step = (struct step){
-        .first_buffer = agenda->buffer_count, .offsets = {from_offset, to_offset}, .bytes = bytes};
+    *step = (struct step){.first_mapping = agenda->mapping_count,
+                          .offsets = {from_offset, to_offset},
+                          .bytes = bytes};
     return step;
 }
 
@@ -100,8 +109,8 @@ static void add_copies(struct agenda *agenda, int destination)
         coll_sm_locate_pair(plan, agenda->round, source, destination, ends);
         if (ends[SEND].bytes > 0) {
             add_step(agenda, ends[SEND].offset, ends[RECEIVE].offset, ends[SEND].bytes);
-            map(agenda, ends[RECEIVE].place);
-            map(agenda, ends[SEND].place);
+            map(agenda, destination, RECEIVE, ends[RECEIVE].place);
+            map(agenda, source, SEND, ends[SEND].place);
         }
     }
 }
@@ -111,9 +120,9 @@ static int map_vectors(struct agenda *agenda, ranks_t ranks, int side)
 {
     int count = 0;
     for (int rank = ranks.first; rank < ranks.end; rank++) {
-        description_t *description = coll_sm_description(agenda->plan->team, agenda->round, rank);
+        description_t *description = description_of(agenda, rank);
         if (description->place_counts[side] > 0) {
-            map(agenda, description_places(description, side));
+            map(agenda, rank, side, description_places(description, side));
             count++;
         }
     }
@@ -194,14 +203,15 @@ static void fill_agenda(struct agenda *agenda)
 }
 
 static void start_reduction(const plan_t *plan, const struct step *step,
-                            const opal_buffer_t *buffers, opal_work_t *work)
+                            const struct mapping *mappings, opal_work_t *work)
 {
     int count = step->output_count + step->input_count;
     opal_buffer_t *parts = opal_resize(NULL, (size_t) count, sizeof *parts);
     for (int i = 0; i < count; i++) {
+        const opal_buffer_t *whole = &mappings[i].buffer;
         ptrdiff_t offset = (ptrdiff_t) step->offsets[i < step->output_count ? RECEIVE : SEND];
-        parts[i] = opal_buffer_part(&buffers[i], buffers[i].layout->first + offset, step->bytes,
-                                    opal_layout_bytes);
+        parts[i] =
+            opal_buffer_part(whole, whole->layout->first + offset, step->bytes, opal_layout_bytes);
     }
     opal_reduce_start(plan->reduction, plan_elements(plan, step->bytes), parts, step->output_count,
                       parts + step->output_count, step->input_count, work);
@@ -214,12 +224,12 @@ static int carry_out(const struct agenda *agenda)
     opal_work_open(&work, NULL);
     for (size_t i = 0; i < agenda->step_count; i++) {
         const struct step *step = &agenda->steps[i];
-        const opal_buffer_t *buffers = agenda->buffers + step->first_buffer;
+        const struct mapping *mappings = agenda->mappings + step->first_mapping;
         if (step->input_count > 0) {
-            start_reduction(agenda->plan, step, buffers, &work);
+            start_reduction(agenda->plan, step, mappings, &work);
         } else {
-            opal_copy_start(&buffers[0], step->offsets[RECEIVE], &buffers[1], step->offsets[SEND],
-                            step->bytes, &work);
+            opal_copy_start(&mappings[0].buffer, step->offsets[RECEIVE], &mappings[1].buffer,
+                            step->offsets[SEND], step->bytes, &work);
         }
     }
     return opal_work_wait(&work);
@@ -234,10 +244,12 @@ int coll_sm_act(const plan_t *plan)
     }
     bool agreed = coll_sm_vote(team, !agenda.refused);
     int error = agreed ? carry_out(&agenda) : MPI_SUCCESS;
-    for (size_t i = 0; i < agenda.buffer_count; i++) {
-        opal_buffer_close(&agenda.buffers[i]);
+    for (size_t i = 0; i < agenda.mapping_count; i++) {
+        if (agenda.mappings[i].opened) {
+            opal_buffer_close(&agenda.mappings[i].buffer);
+        }
     }
-    free(agenda.buffers);
+    free(agenda.mappings);
     free(agenda.steps);
     return agreed ? coll_sm_conclude(team, error) : OMPI_COLL_PASS;
 }

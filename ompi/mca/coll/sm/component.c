@@ -17,9 +17,10 @@ static const opal_param_t params[] = {
     {.name = "warm_up",
      .type = OPAL_PARAM_INT,
      .storage = &coll_sm_settings.warm_up,
-     .fallback = "2",
-     .help = "Collectives that a communicator runs before it gets shared memory. A reduction gets "
-             "it at once, so that its rounding does not change from call to call"},
+     .fallback = "4",
+     .help =
+         "Collectives that a communicator runs before it gets shared memory. A floating-point sum "
+         "or product gets it at once, so that its rounding does not change from call to call"},
     {.name = "communicator_limit",
      .type = OPAL_PARAM_INT,
      .storage = &coll_sm_settings.communicator_limit,
@@ -182,10 +183,20 @@ static int run_barrier(const ompi_coll_call_t *call, team_t *team)
     return common_methods(&plan) ? MPI_SUCCESS : OMPI_COLL_PASS;
 }
 
+static bool rounds(const ompi_coll_call_t *call)
+{
+    opal_reduction_t reduction;
+    size_t elements;
+    return call->op && call->datatype->element &&
+           ompi_op_as_reduction(call->op, call->datatype->element, &reduction, &elements) &&
+           (reduction.operation == OPAL_OP_SUM || reduction.operation == OPAL_OP_PROD) &&
+           reduction.element > OPAL_ELEMENT_UINT64;
+}
+
 /* The collectives that opening makes come back here, and are passed on. */
 static OPAL_COLD bool warm_up(struct state *state, const ompi_coll_call_t *call)
 {
-    if (state->tried || (!call->op && state->calls++ < coll_sm_settings.warm_up)) {
+    if (state->tried || (state->calls++ < coll_sm_settings.warm_up && !rounds(call))) {
         return false;
     }
     state->tried = true;

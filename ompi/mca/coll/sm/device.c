@@ -31,6 +31,12 @@ static bool share_side(const plan_t *plan, description_t *description, int side,
     return true;
 }
 
+/* Whether all that we receive is written by our own agent. */
+static bool is_pulled(const plan_t *plan)
+{
+    return !plan->call->op || (plan->personal && !plan->call->in_place);
+}
+
 static bool offer_side(plan_t *plan, description_t *description, int side)
 {
     opal_reason_t why;
@@ -39,6 +45,12 @@ static bool offer_side(plan_t *plan, description_t *description, int side)
         plan->longest[side] > 0) {
         opal_decline(&why, "a %s was in place", ompi_coll_kind_name(plan->call->kind));
     } else if (share_side(plan, description, side, &why)) {
+        return true;
+    }
+    if (side == RECEIVE && is_pulled(plan) && !coll_sm_may_stage(plan)) {
+        /* As our own agent we need not share it. */
+        description->takes_turns = false;
+        description->phase = -1;
         return true;
     }
     bool bounced = !coll_sm_may_stage(plan) && coll_sm_bounce(plan, side, OPAL_MEMORY_DEVICE) &&
@@ -56,10 +68,10 @@ bool coll_sm_device_offer(plan_t *plan)
         return false;
     }
     description->device = opal_device_of(&plan->near);
+    description->takes_turns = opal_device_is_shared(&plan->near, description->device);
     if (!offer_side(plan, description, SEND) || !offer_side(plan, description, RECEIVE)) {
         return false;
     }
-    description->takes_turns = opal_device_is_shared(&plan->near, description->device);
     description->local_rank = opal_job()->local_rank;
     description->holder = opal_device_holder(&plan->near);
     description->arrival = opal_now();

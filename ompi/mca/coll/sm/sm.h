@@ -157,7 +157,7 @@ typedef struct place {
 typedef struct description {
     bool in_place;
     int8_t phase;     /* of our last buffer within a kernel's widest word; -1 unless contiguous */
-    bool takes_turns; /* on its device, with other processes */
+    bool takes_turns; /* on its device with other processes, one of which may act for it */
     int local_rank, holder;
     uint64_t device, arrival;
     opal_sm_process_t process;
