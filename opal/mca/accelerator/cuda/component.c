@@ -75,7 +75,7 @@ static const opal_param_t params[] = {
     {.name = "engine_rows",
      .type = OPAL_PARAM_INT,
      .storage = &cuda_settings.engine_rows,
-     .fallback = "8192",
+     .fallback = "65536",
      .help = "Most evenly spaced pieces that a copy engine packs, rather than a kernel, while "
              "another rank holds the GPU"},
     {.name = "peer_copy",

@@ -53,9 +53,15 @@ static CUresult make_page(cuda_context_t *context)
 {
     void *page;
     CUresult result = cuda_pinned_pages_get(page_size(), &page);
-    if (!result) {
+    if (result) {
+        return result;
+    }
+    result = cuda_allocation_id((uintptr_t) page, &context->page_id);
+    if (result) {
+        cu.cuMemHostUnregister(page);
+        cuda_pages_put(page, page_size());
+    } else {
         context->page = page;
-        context->page_id = cuda_allocation_id((uintptr_t) page);
     }
     return result;
 }
@@ -96,7 +102,7 @@ static void bury(cuda_context_t *context)
 bool cuda_context_is_alive(cuda_context_t *context)
 {
     if (!context->dead && context->page &&
-        cuda_allocation_id((uintptr_t) context->page) != context->page_id) {
+        cuda_allocation_is_gone((uintptr_t) context->page, context->page_id)) {
         bury(context);
     }
     return !context->dead;

@@ -60,7 +60,7 @@ typedef struct opal_device_context {
 
     /* A pinned page for the lanes' flags. Its registration lasts as long as the context. */
     uint64_t *page;
-    unsigned long long page_id;
+    uint64_t page_id;
 
     cuda_lane_t lanes[CUDA_LANE_COUNT];
 

@@ -63,7 +63,7 @@ static void check_exports(size_t most)
     for (size_t left = opal_min_size(own.exports_by_id.count, most); left > 0; left--) {
         struct export *export = OPAL_CONTAINER_OF(opal_list_pop(&own.exports), struct export, link);
         opal_list_append(&own.exports, &export->link);
-        if (cuda_allocation_id(export->allocation_base) != export->allocation_id) {
+        if (cuda_allocation_is_gone(export->allocation_base, export->allocation_id)) {
             revoke_export(export);
         }
     }

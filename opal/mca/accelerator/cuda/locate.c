@@ -35,12 +35,25 @@ static CUresult ask(uintptr_t address, struct pointer_facts *facts)
     return cu.cuPointerGetAttributes(OPAL_COUNT_OF(questions), questions, answers, address);
 }
 
-unsigned long long cuda_allocation_id(uintptr_t address)
+static bool means_no_cuda(CUresult result)
+{
+    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+           result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
+}
+
+CUresult cuda_allocation_id(uintptr_t address, uint64_t *id)
 {
     CUpointer_attribute question = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    unsigned long long id = 0;
-    void *answer = &id;
-    return cu.cuPointerGetAttributes(1, &question, &answer, address) ? 0 : id;
+    void *answer = id;
+    *id = 0;
+    return cu.cuPointerGetAttributes(1, &question, &answer, address);
+}
+
+bool cuda_allocation_is_gone(uintptr_t address, uint64_t id)
+{
+    uint64_t found;
+    CUresult result = cuda_allocation_id(address, &found);
+    return result ? means_no_cuda(result) : found != id;
 }
 
 /* Pool and VMM memory have no attribute for it, so their whole context gets the flag. Copies that
@@ -121,12 +134,6 @@ static OPAL_COLD void describe_failure(CUresult result, opal_memory_t *memory)
     *memory = (opal_memory_t){.kind = OPAL_MEMORY_DEVICE,
                               .context = cuda_context_unreachable(result),
                               .allocation_size = SIZE_MAX};
-}
-
-static bool means_no_cuda(CUresult result)
-{
-    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
-           result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
 }
 
 int cuda_locate(uintptr_t address, opal_memory_t *memory)

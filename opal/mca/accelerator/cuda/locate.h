@@ -7,7 +7,10 @@
 int cuda_locate(uintptr_t address, opal_memory_t *memory);
 
 /* The id of the allocation or registration at an address, which is never reused; zero if none. */
-unsigned long long cuda_allocation_id(uintptr_t address);
+CUresult cuda_allocation_id(uintptr_t address, uint64_t *id);
+
+/* Whether that allocation has been freed. If the driver cannot say, it is taken to be there. */
+bool cuda_allocation_is_gone(uintptr_t address, uint64_t id);
 
 /* Waits for all work in the context, if the user asked for that before each call. */
 CUresult cuda_sync_if_asked(cuda_context_t *context);

@@ -120,8 +120,9 @@ static CUresult allocate(opal_memory_t *memory)
         CUdeviceptr base = 0;
         result = cu.cuMemAlloc(&base, memory->allocation_size);
         memory->allocation_base = base;
-        memory->allocation_id = result ? 0 : cuda_allocation_id(base);
-        memory->traits |= memory->allocation_id ? CUDA_EXPORTABLE : 0;
+        if (!result && !cuda_allocation_id(base, &memory->allocation_id)) {
+            memory->traits |= CUDA_EXPORTABLE;
+        }
     } else {
         void *base = NULL;
         result = cuda_pinned_pages_get(memory->allocation_size, &base);
