@@ -3,7 +3,7 @@
  * run: gpu -n 2 -- overrun
  * run: standin STANDIN_MEMORY=64 -n 2 -- lasting
  * run: standin -n 2 -- each
- * run: standin -n 2 --mca accelerator_cuda_ipc 0 -- each
+ * run: slow standin -n 2 --mca accelerator_cuda_ipc 0 -- each
  */
 #include "test/cuda/exchange.h"
 

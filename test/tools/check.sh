@@ -3,7 +3,7 @@
 #
 # run: gpu -- healthy
 # run: standin -- problems
-# run: standin -- programs
+# run: slow standin -- programs
 source "$SOURCE/test/support/check.sh"
 
 checks_as() {
