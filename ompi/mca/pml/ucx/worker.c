@@ -137,7 +137,7 @@ void ucx_check_visible_devices(void)
 static ucs_status_t open_context(ucp_context_h *context)
 {
     if (user_left_cuda_out()) {
-        ucs_global_opts_set_value("MODULES", "^cuda,mlx5_gda");
+        ucs_global_opts_set_value("MODULES", "^cuda,gda");
     }
     ucp_config_t *config;
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
