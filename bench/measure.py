@@ -45,7 +45,9 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--memory", choices=["host", "device"], default="host")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2])
-    parser.add_argument("--cases", nargs="+", help="CASE[:BYTES,...]; by default those with targets")
+    parser.add_argument(
+        "--cases", nargs="+", help="CASE[:BYTES,...]; by default those with targets"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="rows are medians of so many runs")
     parser.add_argument("--batch", default="30", help="least milliseconds in a timed batch")
     parser.add_argument("--sweep", action="store_true", help="time all sizes, and plot them")
@@ -64,7 +66,9 @@ def build(library: Library, program: Path) -> None:
     flags = ["-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{cuda}/include", "-o", str(program)]
     links = ["-ldl", "-pthread", f"-Wl,-rpath,{library.prefix}/lib"]
     sources = [str(SOURCE / name) for name in SOURCES]
-    if subprocess.call([f"{library.prefix}/bin/mpicc", *flags, *sources, *links]):
+    compiler = os.environ.get("CC", "cc")  # the same for all, whichever each was built with
+    environment = {"OMPI_CC": compiler, "MPICH_CC": compiler, **os.environ}
+    if subprocess.call([f"{library.prefix}/bin/mpicc", *flags, *sources, *links], env=environment):
         sys.exit(f"the benchmark could not be built with {library.name}")
 
 
