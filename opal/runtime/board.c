@@ -98,33 +98,38 @@ void opal_board_post_paths(void)
     }
 }
 
-void opal_board_leave(void)
+static const char paths_key[] = "opaline.paths";
+
+static void add_other_ranks(opal_path_report_t *total)
 {
-    static const char key[] = "opaline.paths";
-    if (own || !opal_report_paths) {
-        return;
-    }
-    opal_path_report_t total;
-    opal_path_report_own(&total);
-    if (opal_job()->rank > 0) {
-        opal_launcher_store(key, &total, sizeof total);
-    }
-    /* Collecting spares rank 0 a request to nodes whose ranks have left by then. */
-    PMIx_Fence(NULL, 0, &(pmix_info_t) OPAL_PMIX_INFO(PMIX_COLLECT_DATA, PMIX_BOOL, flag, true), 1);
-    if (opal_job()->rank > 0) {
-        return;
-    }
     for (int rank = 1; rank < opal_job()->size; rank++) {
         void *part = NULL;
         size_t length = 0;
-        if (opal_launcher_fetch(rank, key, &part, &length) == OPAL_SUCCESS &&
-            length == sizeof total) {
-            opal_path_report_add(&total, part);
+        if (opal_launcher_fetch(rank, paths_key, &part, &length) == OPAL_SUCCESS &&
+            length == sizeof *total) {
+            opal_path_report_add(total, part);
         }
         free(part);
     }
-    fflush(stdout);
-    opal_path_report_print(&total, stderr);
+}
+
+void opal_board_leave(void)
+{
+    static const pmix_info_t collect = OPAL_PMIX_INFO(PMIX_COLLECT_DATA, PMIX_BOOL, flag, true);
+    if (own || !opal_report_paths) {
+        return;
+    }
+    opal_path_report_t report;
+    opal_path_report_own(&report);
+    opal_launcher_store(paths_key, &report, sizeof report);
+    PMIx_Fence(NULL, 0, &collect, 1);
+    if (opal_job()->rank == 0) {
+        add_other_ranks(&report);
+        fflush(stdout);
+        opal_path_report_print(&report, stderr);
+    }
+    /* A launcher may drop a rank's data when the rank exits. */
+    PMIx_Fence(NULL, 0, NULL, 0);
 }
 
 /* The entry of a thread, or with zero a free one. The library lock guards the choice. */

@@ -13,6 +13,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -81,6 +82,10 @@ static int join_launched(void)
         app && *app ? (int) strtol(app, NULL, 10) : opal_launcher_number(self.rank, PMIX_APPNUM, 0);
     job.oversubscribed = opal_board_attached() ? opal_board_attached()->oversubscribed
                                                : job.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+    /* srun gives us a pipe, and lines that wait in its buffer are lost if the job is ended. */
+    if (!opal_board_attached() && __fbufsize(stdout) != 1) {
+        setlinebuf(stdout);
+    }
     return error;
 }
 
@@ -191,18 +196,8 @@ void opal_job_abort(int exit_code, const char *why)
     if (why && !mpirun_will_tell) {
         opal_log_once("abort", "%s", why);
     }
-    if (opal_launcher_is_connected()) {
-        opal_board_post_paths();
-        PMIx_Abort(status, why ? why : "", NULL, 0);
-    }
-    _exit(status);
-}
-
-enum { FENCE_PENDING = 1 }; /* no PMIx status is positive */
-
-static void fence_finished(pmix_status_t status, void *result)
-{
-    atomic_store((_Atomic pmix_status_t *) result, status);
+    opal_board_post_paths();
+    opal_launcher_abort(status, why ? why : "");
 }
 
 static void describe_fence(const void *subject OPAL_UNUSED, char *text, size_t size)
@@ -215,11 +210,12 @@ int opal_job_fence(void)
     if (job.size == 1) {
         return OPAL_SUCCESS;
     }
-    _Atomic pmix_status_t result = FENCE_PENDING;
-    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, fence_finished, (void *) &result);
+    _Atomic pmix_status_t result = OPAL_PMIX_PENDING;
+    pmix_status_t status =
+        PMIx_Fence_nb(NULL, 0, NULL, 0, opal_launcher_note_status, (void *) &result);
     if (status == PMIX_SUCCESS) {
         opal_waiter_t waiter = {.describe = describe_fence};
-        while ((status = result) == FENCE_PENDING) {
+        while ((status = result) == OPAL_PMIX_PENDING) {
             opal_wait_step(&waiter);
         }
         opal_wait_end(&waiter);

@@ -79,7 +79,7 @@ int opal_job_fence(void);
 /* Whether a process, of any known job, runs on this node. */
 bool opal_job_is_local(opal_name_t peer);
 
-/* The peer's host name, for messages, for the caller to free. Blocks. */
+/* The peer's host name, for messages, for the caller to free. */
 char *opal_job_host_of(opal_name_t peer);
 
 /* The same in all processes that share a kernel, a network and a host name. */

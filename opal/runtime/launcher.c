@@ -3,6 +3,7 @@
 
 #include "opal/util/alloc.h"
 #include "opal/util/clock.h"
+#include "opal/util/lock.h"
 #include "opal/util/log.h"
 
 #include <pthread.h>
@@ -10,6 +11,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+/* How long to wait for a launcher that may be cut off from its other nodes. */
+enum { PATIENCE = 2 * OPAL_SECOND };
 
 static pmix_proc_t identity;
 static _Atomic pid_t connected_process;
@@ -60,6 +64,27 @@ void opal_launcher_disconnect(void)
 bool opal_launcher_is_connected(void)
 {
     return connected_process == getpid();
+}
+
+void opal_launcher_note_status(pmix_status_t status, void *result)
+{
+    atomic_store((_Atomic pmix_status_t *) result, status);
+}
+
+static void *exit_later(void *exit_code)
+{
+    opal_sleep(PATIENCE);
+    _exit(*(int *) exit_code);
+}
+
+void opal_launcher_abort(int exit_code, const char *why)
+{
+    if (opal_launcher_is_connected()) {
+        pthread_t thread;
+        opal_thread_start(&thread, "opal-abort", exit_later, &exit_code);
+        PMIx_Abort(exit_code, why, NULL, 0);
+    }
+    _exit(exit_code);
 }
 
 static void release(pmix_value_t *value)
@@ -133,11 +158,36 @@ int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length)
     return OPAL_SUCCESS;
 }
 
+struct publication {
+    _Atomic pmix_status_t status;
+    pmix_info_t info;
+    char text[];
+};
+
 pmix_status_t opal_launcher_publish(const char *key, const char *text)
 {
-    pmix_info_t info = {.value = {.type = PMIX_STRING, .data.string = (char *) text}};
+    if (!opal_launcher_is_connected()) {
+        return PMIX_ERR_NOT_SUPPORTED;
+    }
+    struct publication *request = opal_alloc(1, sizeof *request + strlen(text) + 1);
+    memcpy(request->text, text, strlen(text) + 1);
+    pmix_info_t info = {.value = {.type = PMIX_STRING, .data.string = request->text}};
     snprintf(info.key, sizeof info.key, "%s", key);
-    return opal_launcher_is_connected() ? PMIx_Publish(&info, 1) : PMIX_ERR_NOT_SUPPORTED;
+    request->info = info;
+    request->status = OPAL_PMIX_PENDING;
+    pmix_status_t status =
+        PMIx_Publish_nb(&request->info, 1, opal_launcher_note_status, (void *) &request->status);
+    if (status == PMIX_SUCCESS) {
+        uint64_t deadline = opal_now() + PATIENCE;
+        while ((status = request->status) == OPAL_PMIX_PENDING) {
+            if (opal_now() > deadline) {
+                return PMIX_ERR_TIMEOUT; // NOLINT(clang-analyzer-unix.Malloc): PMIx still has it
+            }
+            opal_sleep(50 * (uint64_t) OPAL_MICROSECOND);
+        }
+    }
+    free(request);
+    return status;
 }
 
 pmix_status_t opal_launcher_unpublish(const char *key)

@@ -29,6 +29,14 @@ void opal_launcher_disconnect(void);
 /* False without a launcher, and in the child of a fork, which has no PMIx thread. */
 bool opal_launcher_is_connected(void);
 
+/* Asks the launcher, if there is one, to end the job, and exits. */
+_Noreturn void opal_launcher_abort(int exit_code, const char *why);
+
+/* A PMIx callback that stores the status in an atomic pmix_status_t, which was OPAL_PMIX_PENDING.
+ */
+enum { OPAL_PMIX_PENDING = 1 };
+void opal_launcher_note_status(pmix_status_t status, void *result);
+
 /* What the launcher said at start-up about a rank, or with PMIX_RANK_WILDCARD about the job. These
  * give `fallback` or NULL if it said nothing. The text is the caller's to free. */
 int opal_launcher_number(pmix_rank_t rank, const char *key, int fallback);

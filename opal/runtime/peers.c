@@ -58,7 +58,7 @@ int opal_job_commit(void)
         return OPAL_SUCCESS;
     }
     committed = true;
-    opal_job_put(host_key, opal_job()->host, strlen(opal_job()->host) + 1);
+    opal_job_put(host_key, opal_job()->host, strlen(opal_job()->host));
     return opal_job()->size > 1 ? opal_launcher_store(record_key, offered.bytes, offered.length)
                                 : OPAL_SUCCESS;
 }
@@ -115,10 +115,17 @@ char *opal_job_host_of(opal_name_t peer)
     if (opal_job_is_local(peer)) {
         return opal_strdup(opal_job()->host);
     }
+    /* The launcher said this at start-up. Asking the peer's node could hang when it matters most.
+     */
+    if (opal_name_job(peer) == opal_job()->number) {
+        char *known = opal_launcher_text(opal_name_rank(peer), PMIX_HOSTNAME);
+        return known ? known : opal_strdup("another host");
+    }
     void *name = NULL;
     size_t length = 0;
     bool known = opal_job_get(peer, host_key, &name, &length) == OPAL_SUCCESS;
-    char *text = known ? opal_format("%.*s", (int) length, (char *) name) : opal_strdup("?");
+    char *text =
+        known ? opal_format("%.*s", (int) length, (char *) name) : opal_strdup("another host");
     free(name);
     return text;
 }

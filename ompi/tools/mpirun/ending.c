@@ -2,16 +2,13 @@
 #include "ompi/tools/mpirun/ending.h"
 
 #include "ompi/tools/mpirun/groups.h"
-#include "opal/util/clock.h"
 #include "opal/util/log.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
-/* After a fault the job is gone within a second. A signal from the user may ask for a checkpoint.
- */
-static const uint64_t grace_after_fault = 300 * (uint64_t) OPAL_MILLISECOND;
+/* A signal from the user may ask for a checkpoint. */
 static const uint64_t grace_after_order = 3 * (uint64_t) OPAL_SECOND;
 
 static struct {
@@ -33,8 +30,8 @@ void mpirun_end(mpirun_cause_t cause, int signal, int exit_code, const char *tex
     }
     if (cause >= MPIRUN_CAUSE_FAULT && !mpirun_is_ending()) {
         ending.signal_sent = signal;
-        ending.kill_at =
-            opal_now() + (cause == MPIRUN_CAUSE_ORDER ? grace_after_order : grace_after_fault);
+        ending.kill_at = opal_now() + (cause == MPIRUN_CAUSE_ORDER ? grace_after_order
+                                                                   : MPIRUN_GRACE_AFTER_FAULT);
         mpirun_groups_signal(signal);
         mpirun_groups_signal(SIGCONT);
     }

@@ -1,7 +1,11 @@
 /* Why the jobs on this node end, and the killing of what is left of them. */
 #pragma once
 
+#include "opal/util/clock.h"
 #include "opal/util/compiler.h"
+
+/* How long ranks have to exit. After a fault the job must be gone within a second. */
+enum { MPIRUN_GRACE_AFTER_FAULT = 300 * OPAL_MILLISECOND };
 
 /* A rank that fails makes its peers fail, and their news can arrive first. So a later cause
  * replaces an earlier one if it ranks higher. */

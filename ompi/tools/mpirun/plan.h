@@ -4,9 +4,17 @@
 #include "ompi/tools/mpirun/binding.h"
 #include "ompi/tools/mpirun/placement.h"
 
+#include <sys/wait.h>
+
 /* The shell's exit codes. */
 enum { MPIRUN_EXIT_TIMEOUT = 124, MPIRUN_EXIT_CANNOT_RUN = 126, MPIRUN_EXIT_NOT_FOUND = 127 };
 enum { MPIRUN_EXIT_SIGNALED = 128 };
+
+static inline int mpirun_shell_code(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? MPIRUN_EXIT_SIGNALED + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
+}
 
 typedef struct mpirun_plan {
     mpirun_command_t command;

@@ -12,9 +12,12 @@ int mpirun_run_here(mpirun_plan_t *plan);
 int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words);
 
 /* That launcher starts each rank as `mpirun MPIRUN_RANK_FLAG`, which calls this. It takes on the
- * first mpirun's environment, binds itself, and returns only if it fails. */
+ * first mpirun's environment, and escorts the rank. */
 #define MPIRUN_RANK_FLAG "--become-rank"
 int mpirun_run_as_rank(void);
+
+/* Runs one rank as a child, says how it died, and ends it promptly when the launcher asks. */
+int mpirun_escort(const mpirun_plan_t *plan, int rank);
 
 /* The variables that carry the plan to those ranks. */
 void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables);

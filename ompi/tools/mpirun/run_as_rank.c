@@ -7,7 +7,6 @@
 
 #include "opal/runtime/packet.h"
 #include "opal/util/alloc.h"
-#include "opal/util/clock.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -207,12 +206,17 @@ int mpirun_run_as_rank(void)
     const mpirun_seat_t *seat = &plan.placement.seats[rank];
     if ((error = mpirun_machine_open(&machine, &plan.command.policy)) ||
         (error = mpirun_plan_settle(&plan, seat->node))) {
-        /* All of a node's ranks find the same fault, and the first one's exit ends the job. */
-        opal_sleep(seat->local_rank > 0 ? OPAL_SECOND : 0);
+        /* All of a node's ranks find the same fault. The first tells, and its exit ends the job. */
+        if (seat->local_rank > 0) {
+            sigset_t handled;
+            mpirun_block_signals(&handled);
+            sleep(1);
+            return 1;
+        }
         return mpirun_refuse(error);
     }
     if (plan.command.report_bindings) {
         mpirun_binding_report(&plan.bindings[seat->local_rank], rank);
     }
-    mpirun_plan_become(&plan, rank);
+    return mpirun_escort(&plan, rank);
 }

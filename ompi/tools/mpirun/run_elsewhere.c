@@ -122,31 +122,32 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
     return OPAL_SUCCESS;
 }
 
-/* The launcher stays in our process group, so signals from the terminal reach it by themselves. */
+/* The launcher stays in our process group, so that it can read the terminal. */
 static int wait_for(pid_t launcher, const sigset_t *handled, int timeout)
 {
+    enum { SECONDS_TO_END = 10 }; /* it may be waiting for a node that no longer answers */
     uint64_t deadline = timeout ? opal_now() + (uint64_t) timeout * OPAL_SECOND : UINT64_MAX;
     int status, own_code = 0;
     while (waitpid(launcher, &status, WNOHANG) == 0) {
-        siginfo_t info;
-        int signal = sigtimedwait(handled, &info, &(struct timespec){.tv_nsec = OPAL_SECOND / 4});
-        if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT) {
-            own_code = MPIRUN_EXIT_SIGNALED + signal;
-            kill(launcher, SIGTERM);
-        } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+        int signal = sigtimedwait(handled, NULL, &(struct timespec){.tv_nsec = OPAL_SECOND / 4});
+        bool must_end =
+            signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+        if (signal == SIGUSR1 || signal == SIGUSR2) {
             kill(launcher, signal);
         } else if (signal == SIGTSTP) {
             raise(SIGSTOP);
-        } else if (!own_code && opal_now() >= deadline) {
-            opal_log("the job is being ended after its --timeout of %d s", timeout);
-            own_code = MPIRUN_EXIT_TIMEOUT;
-            kill(launcher, SIGTERM);
+        } else if (must_end || opal_now() >= deadline) {
+            kill(launcher, own_code ? SIGKILL : SIGTERM);
+            deadline = opal_now() + SECONDS_TO_END * (uint64_t) OPAL_SECOND;
+            if (!own_code && !must_end) {
+                opal_log("the job is being ended after its --timeout of %d s", timeout);
+            }
+            own_code = own_code   ? own_code
+                       : must_end ? MPIRUN_EXIT_SIGNALED + signal
+                                  : MPIRUN_EXIT_TIMEOUT;
         }
     }
-    if (own_code) {
-        return own_code;
-    }
-    return WIFSIGNALED(status) ? MPIRUN_EXIT_SIGNALED + WTERMSIG(status) : WEXITSTATUS(status);
+    return own_code ? own_code : mpirun_shell_code(status);
 }
 
 static int run_launcher(char *const *words, int timeout)

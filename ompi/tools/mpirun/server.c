@@ -121,34 +121,42 @@ static pmix_proc_t process_of(const char *name_space, int rank)
     return process;
 }
 
-/* PMIx copies what is said about each rank into every other, and insists on something. So it is
- * told only the local rank, and a rank gets the rest through its environment. */
+/* One fact about a rank, as PMIx wants it. */
+struct fact {
+    pmix_data_array_t array;
+    pmix_info_t items[2];
+};
+
+static pmix_info_t state_fact(struct fact *fact, pmix_rank_t about, pmix_info_t what)
+{
+    *fact = (struct fact){{PMIX_INFO, OPAL_COUNT_OF(fact->items), fact->items},
+                          {OPAL_PMIX_INFO(PMIX_RANK, PMIX_PROC_RANK, rank, about), what}};
+    return (pmix_info_t) OPAL_PMIX_INFO(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY, darray,
+                                        &fact->array);
+}
+
+/* Told the job's size in the usual way, PMIx copies an entry for every rank into every other, at
+ * 1.7 KB each. As a fact about the wildcard rank the size reads the same, and the entries stay
+ * here until they are asked for. */
 static pmix_status_t describe_job(const pmix_proc_t *job, const mpirun_placement_t *placement)
 {
-    struct rank_facts {
-        pmix_data_array_t array;
-        pmix_info_t items[2];
-    };
     uint32_t size = (uint32_t) placement->size;
-    char *peers = opal_alloc(size, sizeof "8192,");
+    char *peers = opal_alloc(size, sizeof "8192,"), *peers_end = peers;
+    struct fact *facts = opal_alloc(size + 1, sizeof *facts);
     pmix_info_t whole[] = {
-        OPAL_PMIX_INFO(PMIX_JOB_SIZE, PMIX_UINT32, uint32, size),
+        state_fact(&facts[size], PMIX_RANK_WILDCARD,
+                   (pmix_info_t) OPAL_PMIX_INFO(PMIX_JOB_SIZE, PMIX_UINT32, uint32, size)),
         OPAL_PMIX_INFO(PMIX_UNIV_SIZE, PMIX_UINT32, uint32, (uint32_t) placement->universe_size),
         OPAL_PMIX_INFO(PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, size),
         OPAL_PMIX_INFO(PMIX_LOCAL_PEERS, PMIX_STRING, string, peers),
     };
     size_t count = OPAL_COUNT_OF(whole);
     pmix_info_t *info = memcpy(opal_alloc(count + size, sizeof *info), whole, sizeof whole);
-    struct rank_facts *facts = opal_alloc(size, sizeof *facts);
-    char *peers_end = peers;
     for (uint32_t rank = 0; rank < size; rank++) {
         peers_end += sprintf(peers_end, rank ? ",%u" : "%u", rank);
-        facts[rank] = (struct rank_facts){
-            {PMIX_INFO, OPAL_COUNT_OF(facts->items), facts[rank].items},
-            {OPAL_PMIX_INFO(PMIX_RANK, PMIX_PROC_RANK, rank, rank),
-             OPAL_PMIX_INFO(PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t) rank)}};
-        info[count++] = (pmix_info_t) OPAL_PMIX_INFO(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY, darray,
-                                                     &facts[rank].array);
+        info[count++] = state_fact(
+            &facts[rank], rank,
+            (pmix_info_t) OPAL_PMIX_INFO(PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t) rank));
     }
     pmix_status_t status =
         PMIx_server_register_nspace(job->nspace, placement->size, info, count, NULL, NULL);

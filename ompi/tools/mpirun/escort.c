@@ -1,0 +1,70 @@
+/* Stays with one rank that a remote launcher started, so that faults read and end as on one node.
+ *
+ * Left to itself srun would wait half a minute for a rank that ignores SIGTERM, and exit with the
+ * highest code of any rank, which is seldom the culprit's.
+ */
+#include "ompi/tools/mpirun/run.h"
+
+#include "ompi/tools/mpirun/ending.h"
+#include "opal/util/clock.h"
+#include "opal/util/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const struct timespec tick = {.tv_nsec = OPAL_SECOND / 20};
+
+static bool asks_to_end(int signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
+/* Launchers signal the whole process group, so nothing needs passing on. Returns whether the
+ * launcher ended the rank. */
+static bool wait_for_rank(pid_t child, const sigset_t *handled, int *status)
+{
+    uint64_t kill_at = 0;
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (asks_to_end(sigtimedwait(handled, NULL, kill_at ? &tick : NULL)) && !kill_at) {
+            kill_at = opal_now() + MPIRUN_GRACE_AFTER_FAULT;
+        }
+        if (kill_at && opal_now() > kill_at) {
+            kill(child, SIGKILL);
+        }
+    }
+    /* The rank may have had its signal just before we get ours. */
+    for (int tries = 0;
+         !kill_at && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGTERM && tries < 3; tries++) {
+        kill_at = asks_to_end(sigtimedwait(handled, NULL, &tick));
+    }
+    return kill_at != 0;
+}
+
+int mpirun_escort(const mpirun_plan_t *plan, int rank)
+{
+    sigset_t handled;
+    mpirun_block_signals(&handled);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        sigprocmask(SIG_UNBLOCK, &handled, NULL);
+        mpirun_plan_become(plan, rank);
+    }
+    if (child < 0) {
+        opal_log("rank %d could not be started on %s: %s", rank, mpirun_host_name(),
+                 strerror(errno));
+        return 1;
+    }
+    int status;
+    if (wait_for_rank(child, &handled, &status)) {
+        return 1;
+    }
+    if (WIFSIGNALED(status) && !plan->command.quiet) {
+        opal_log("rank %d on %s was killed by %s, so the job was ended", rank, mpirun_host_name(),
+                 mpirun_signal_name(WTERMSIG(status)));
+    }
+    return mpirun_shell_code(status);
+}

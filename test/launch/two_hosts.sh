@@ -1,0 +1,158 @@
+#!/usr/bin/env bash
+# Jobs on two hosts, handed over by mpirun and started directly, under PRRTE or under Slurm.
+#
+# run: slow -- prrte
+# run: slow -- slurm
+# shellcheck disable=SC2016 # the ranks expand the quoted variables
+# shellcheck source=test_hosts.sh
+source "$SOURCE/test/launch/test_hosts.sh"
+
+# Each launcher sets `launch`, which runs mpirun for two slots on each host, and `direct`, which
+# starts four ranks without it.
+use_prrte() {
+    PATH=$PATH:$PREFIX/libexec/prrte/bin
+    needs prterun
+    start_hosts
+    printf '%s\r\n' "alpha slots=2" beta:2 >hostfile
+    export PRTE_MCA_prte_if_include=eth0
+    launch=(inside alpha mpirun --hostfile hostfile --mca plm_rsh_agent "$PWD/on")
+    direct=(inside alpha "$(command -v prterun)" --allow-run-as-root --prtemca plm_ssh_agent "$PWD/on"
+        --host "alpha:2,beta:2" --bind-to none -x "LD_LIBRARY_PATH=${LD_LIBRARY_PATH-}")
+}
+
+write_slurm_configuration() {
+    export SLURM_CONF=$PWD/slurm.conf
+    echo CgroupPlugin=cgroup/v1 >cgroup.conf
+    cat >slurm.conf <<EOF
+ClusterName=test
+SlurmctldHost=alpha
+SlurmUser=root
+AuthInfo=socket=$PWD/munge.socket
+StateSaveLocation=$PWD/state
+SlurmctldPidFile=$PWD/slurmctld.id
+SlurmctldLogFile=$PWD/slurmctld.log
+SlurmdSpoolDir=$PWD/%n.spool
+SlurmdPidFile=$PWD/%n.id
+SlurmdLogFile=$PWD/%n.log
+TmpFS=$PWD/%n.tmp
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+NodeName=alpha,beta CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+EOF
+}
+
+both_nodes_are_idle() {
+    [[ $(inside alpha sinfo --noheader --states idle --format %D 2>/dev/null) == 2 ]]
+}
+
+use_slurm() {
+    PATH=$PATH:/usr/sbin
+    needs munged slurmctld slurmd srun salloc
+    start_hosts
+    write_slurm_configuration
+    (umask 077 && head -c 128 /dev/urandom >munge.key)
+    munged --force --origin 10.77.0.1 --socket "$PWD/munge.socket" --key-file "$PWD/munge.key" \
+        --pid-file "$PWD/munge.id" --log-file "$PWD/munge.log" --seed-file "$PWD/munge.seed"
+    mkdir state {alpha,beta}.spool
+    inside alpha slurmctld
+    inside alpha slurmd
+    inside beta slurmd
+    eventually both_nodes_are_idle
+    launch=(inside alpha salloc --quiet --nodes 2 --ntasks 4 mpirun)
+    direct=(inside alpha srun --quiet --mpi=pmix --nodes 2 --ntasks 4 --kill-on-bad-exit)
+}
+
+# As printed_lines, but for two harmless remarks of the launchers.
+ranks_printed() {
+    output=$(grep -v -e "lacks support for cpu binding" -e "Warning: setpgid" <<<"$output")
+    printed_lines "$@"
+}
+
+check_placement() {
+    local four=({0,1}"/4 app 0, one of 2 on alpha" {2,3}"/4 app 0, one of 2 on beta")
+    succeeds "${direct[@]}" "$subject" describe
+    ranks_printed "${four[@]}"
+    succeeds "${launch[@]}" "$subject" describe
+    ranks_printed "${four[@]}"
+    succeeds "${launch[@]}" --map-by node -n 2 "$subject" describe : -n 3 "$subject" describe
+    ranks_printed "0/5 app 0, one of 3 on alpha" "1/5 app 0, one of 2 on beta" \
+        {2,4}"/5 app 1, one of 3 on alpha" "3/5 app 1, one of 2 on beta"
+    succeeds "${launch[@]}" -H beta:2 "$subject" describe
+    ranks_printed {0,1}"/2 app 0, one of 2 on beta"
+}
+
+check_environment() {
+    local odd=$' a "b" \'c\' $d;\t*\\' libraries=${LD_LIBRARY_PATH-}:/opaline-test line
+    line="[$odd][kept][self,tcp][$libraries][$PWD][\"$odd\"][][--mca]"
+    KEPT=kept LD_LIBRARY_PATH=$libraries succeeds "${launch[@]}" -N 1 -x "ODD=$odd" \
+        --mca btl self,tcp sh -c 'printf "$OMPI_COMM_WORLD_RANK.$OMPI_COMM_WORLD_LOCAL_RANK%s\n" \
+        "$(printf "[%s]" "$ODD" "$KEPT" "$OMPI_MCA_btl" "$LD_LIBRARY_PATH" "$(pwd)" "$@")$(cat)"' \
+        sh "\"$odd\"" "" --mca <<<input
+    ranks_printed "0.0${line}input" "1.0$line"
+    exits 127 "${launch[@]}" -H beta:2 ./absent
+    printed '"./absent" was not found on beta'
+}
+
+check_paths() {
+    succeeds "${launch[@]}" --report-paths --report-bindings "$subject" pass
+    printed "rank 3 on beta is"
+    [[ $output =~ shared_memory\ +20\ +20000$'\n' && $output =~ tcp\ +20\ +20000$'\n' ]] ||
+        fail "$output"
+    succeeds inside alpha mpirun -np 8 -H localhost:8 --bind-to none --map-by slot \
+        -x NCCL_DEBUG=INFO -x LD_LIBRARY_PATH -x PATH --mca btl tcp,self \
+        --mca btl_tcp_if_exclude lo,docker0 "$subject" describe
+    printed "7/8 app 0, one of 8 on alpha"
+}
+
+check_dynamic_processes() {
+    succeeds "${launch[@]}" -N 1 "$subject" spawn describe
+    printed "1/2 app 0"
+    local party=$PREFIX/test/dynamic/party
+    inside beta env -u SLURM_CONF mpirun -n 2 "$party" server ./port >server.log &
+    succeeds inside alpha mpirun -n 3 "$party" client ./port
+    printed_exactly "client got 401"
+    wait $!
+}
+
+check_faults() {
+    rm pid.*
+    exits 137 "${launch[@]}" "$subject" fail kill
+    printed_once "rank 3 on beta was killed by SIGKILL"
+    printed "last words of rank 0"
+    eventually ranks_are_gone
+    exits 42 "${launch[@]}" "$subject" fail 42
+    printed_once "rank 3 on beta: called MPI_Abort with error code 42"
+    eventually ranks_are_gone
+    fails "${direct[@]}" "$subject" fail exit
+    printed "without calling MPI_Finalize"
+    eventually ranks_are_gone
+    fails "${launch[@]}" "$subject" abort
+    printed "called MPI_Abort"
+    exits 124 "${launch[@]}" --timeout 2 "$subject" deadlock
+    eventually ranks_are_gone
+}
+
+check_cut_link() {
+    "${launch[@]}" --mca btl_tcp_timeout 5 "$subject" talk >log 2>&1 &
+    eventually grep -q "rank 3 is talking" log
+    cut_link beta
+    eventually ranks_are_gone
+    eventually grep -q "alpha.*beta" log
+    eventually test ! -e "/proc/$!"
+}
+
+"use_$1"
+check_placement
+check_environment
+check_paths
+check_dynamic_processes
+check_faults
+if [[ $1 == slurm ]]; then
+    fails inside alpha srun --mpi=none --nodes 2 --ntasks 4 "$subject" describe
+    printed_once "Add --mpi=pmix to srun"
+fi
+check_cut_link
