@@ -6,21 +6,21 @@
 #include "ompi/tools/mpirun/run.h"
 
 #include "ompi/tools/mpirun/ending.h"
-#include "opal/util/clock.h"
+#include "opal/runtime/local_name.h"
+#include "opal/util/hash.h"
 #include "opal/util/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static const struct timespec tick = {.tv_nsec = OPAL_SECOND / 20};
-
-static bool asks_to_end(int signal)
-{
-    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-}
 
 /* Launchers signal the whole process group, so nothing needs passing on. Returns whether the
  * launcher ended the rank. */
@@ -28,7 +28,7 @@ static bool wait_for_rank(pid_t child, const sigset_t *handled, int *status)
 {
     uint64_t kill_at = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (asks_to_end(sigtimedwait(handled, NULL, kill_at ? &tick : NULL)) && !kill_at) {
+        if (mpirun_asks_to_end(sigtimedwait(handled, NULL, kill_at ? &tick : NULL)) && !kill_at) {
             kill_at = opal_now() + MPIRUN_GRACE_AFTER_FAULT;
         }
         if (kill_at && opal_now() > kill_at) {
@@ -38,12 +38,49 @@ static bool wait_for_rank(pid_t child, const sigset_t *handled, int *status)
     /* The rank may have had its signal just before we get ours. */
     for (int tries = 0;
          !kill_at && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGTERM && tries < 3; tries++) {
-        kill_at = asks_to_end(sigtimedwait(handled, NULL, &tick));
+        kill_at = mpirun_asks_to_end(sigtimedwait(handled, NULL, &tick));
     }
     return kill_at != 0;
 }
 
-int mpirun_escort(const mpirun_plan_t *plan, int rank)
+static const char alarm_variable[] = "OPALINE_ALARM";
+
+int mpirun_alarm_open(void)
+{
+    char name[48];
+    snprintf(name, sizeof name, "opaline-alarm-%016" PRIx64,
+             opal_hash_mix(opal_now(), (uint64_t) getpid()));
+    setenv(alarm_variable, name, 1);
+    int alarm = opal_local_name_claim(name);
+    if (alarm >= 0) {
+        fcntl(alarm, F_SETFL, O_NONBLOCK);
+        listen(alarm, SOMAXCONN);
+    }
+    return alarm;
+}
+
+bool mpirun_alarm_has_rung(int alarm)
+{
+    int caller = accept4(alarm, NULL, NULL, SOCK_CLOEXEC);
+    if (caller < 0) {
+        return false;
+    }
+    bool has_rung = opal_local_name_is_own_user(caller);
+    close(caller);
+    return has_rung;
+}
+
+/* Nobody hears it on other nodes than mpirun's. */
+static void ring_alarm(void)
+{
+    const char *name = getenv(alarm_variable);
+    int connection = name ? opal_local_name_call(name) : -1;
+    if (connection >= 0) {
+        close(connection);
+    }
+}
+
+static int escort(const mpirun_plan_t *plan, int rank)
 {
     sigset_t handled;
     mpirun_block_signals(&handled);
@@ -67,4 +104,13 @@ int mpirun_escort(const mpirun_plan_t *plan, int rank)
                  mpirun_signal_name(WTERMSIG(status)));
     }
     return mpirun_shell_code(status);
+}
+
+int mpirun_escort(const mpirun_plan_t *plan, int rank)
+{
+    int exit_code = escort(plan, rank);
+    if (exit_code) {
+        ring_alarm();
+    }
+    return exit_code;
 }

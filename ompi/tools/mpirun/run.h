@@ -19,8 +19,18 @@ int mpirun_run_as_rank(void);
 /* Runs one rank as a child, says how it died, and ends it promptly when the launcher asks. */
 int mpirun_escort(const mpirun_plan_t *plan, int rank);
 
+/* A socket on which escorts say that the job has failed, for a launcher that has lost a node may
+ * never exit. Its name is put in the environment, so open it before packing the plan. */
+int mpirun_alarm_open(void);
+bool mpirun_alarm_has_rung(int alarm);
+
 /* The variables that carry the plan to those ranks. */
 void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables);
 
 /* Blocks the signals that mpirun handles, and gives their set. */
 void mpirun_block_signals(sigset_t *handled);
+
+static inline bool mpirun_asks_to_end(int signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}

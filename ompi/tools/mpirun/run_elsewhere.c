@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { SECONDS_TO_END = 10 };
+
 /* Writes each rank's host on a line, to a file that goes when mpirun does. Gives its path. */
 static int write_seating(const mpirun_placement_t *placement, char **path)
 {
@@ -101,6 +103,10 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
     mpirun_words_add(words, "%s", prterun);
     free(prterun);
     translate_parameters();
+    /* By default PRRTE takes many minutes to notice a host that has gone silent. */
+    setenv("PRTE_MCA_oob_tcp_keepalive_time", "20", 0);
+    setenv("PRTE_MCA_oob_tcp_keepalive_intvl", "5", 0);
+    setenv("PRTE_MCA_oob_tcp_keepalive_probes", "4", 0);
     mpirun_words_add_all(words, (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating,
                                            "--map-by", "seq:oversubscribe", "--bind-to", "none",
                                            "--stdin", NULL});
@@ -122,35 +128,54 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
     return OPAL_SUCCESS;
 }
 
-/* The launcher stays in our process group, so that it can read the terminal. */
-static int wait_for(pid_t launcher, const sigset_t *handled, int timeout)
+static uint64_t seconds_from_now(int seconds)
 {
-    enum { SECONDS_TO_END = 10 }; /* it may be waiting for a node that no longer answers */
-    uint64_t deadline = timeout ? opal_now() + (uint64_t) timeout * OPAL_SECOND : UINT64_MAX;
+    return opal_now() + (uint64_t) seconds * OPAL_SECOND;
+}
+
+/* Passes a signal on, and gives mpirun's exit code if it is one that ends the job. */
+static int relay_signal(pid_t launcher, int signal)
+{
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+        kill(launcher, signal);
+    } else if (signal == SIGTSTP) {
+        raise(SIGSTOP);
+    }
+    return mpirun_asks_to_end(signal) ? MPIRUN_EXIT_SIGNALED + signal : 0;
+}
+
+/* The launcher stays in our process group, so that it can read the terminal. */
+static int wait_for(pid_t launcher, const sigset_t *handled, int alarm, int timeout)
+{
+    static const struct timespec tick = {.tv_nsec = OPAL_SECOND / 4};
+    uint64_t time_limit = timeout ? seconds_from_now(timeout) : UINT64_MAX, give_up_at = 0;
     int status, own_code = 0;
     while (waitpid(launcher, &status, WNOHANG) == 0) {
-        int signal = sigtimedwait(handled, NULL, &(struct timespec){.tv_nsec = OPAL_SECOND / 4});
-        bool must_end =
-            signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-        if (signal == SIGUSR1 || signal == SIGUSR2) {
-            kill(launcher, signal);
-        } else if (signal == SIGTSTP) {
-            raise(SIGSTOP);
-        } else if (must_end || opal_now() >= deadline) {
-            kill(launcher, own_code ? SIGKILL : SIGTERM);
-            deadline = opal_now() + SECONDS_TO_END * (uint64_t) OPAL_SECOND;
-            if (!own_code && !must_end) {
-                opal_log("the job is being ended after its --timeout of %d s", timeout);
-            }
-            own_code = own_code   ? own_code
-                       : must_end ? MPIRUN_EXIT_SIGNALED + signal
-                                  : MPIRUN_EXIT_TIMEOUT;
+        int code = relay_signal(launcher, sigtimedwait(handled, NULL, &tick));
+        if (!own_code && !code && opal_now() >= time_limit) {
+            opal_log("the job is being ended after its --timeout of %d s", timeout);
+            code = MPIRUN_EXIT_TIMEOUT;
+        }
+        if (!own_code && code) {
+            own_code = code;
+            kill(launcher, SIGTERM);
+        }
+        if ((mpirun_alarm_has_rung(alarm) || own_code) && !give_up_at) {
+            give_up_at = seconds_from_now(SECONDS_TO_END);
+        }
+        if (give_up_at && opal_now() > give_up_at) {
+            opal_log("the launcher is still waiting for some node after %d s, and is killed.\n"
+                     "Ranks may be left on a node that cannot be reached",
+                     SECONDS_TO_END);
+            kill(launcher, SIGKILL);
+            waitpid(launcher, NULL, 0);
+            return own_code ? own_code : 1;
         }
     }
     return own_code ? own_code : mpirun_shell_code(status);
 }
 
-static int run_launcher(char *const *words, int timeout)
+static int run_launcher(char *const *words, int alarm, int timeout)
 {
     sigset_t handled;
     mpirun_block_signals(&handled);
@@ -164,12 +189,13 @@ static int run_launcher(char *const *words, int timeout)
         opal_log("%s could not be run: %s", words[0], strerror(errno));
         _exit(MPIRUN_EXIT_CANNOT_RUN);
     }
-    return wait_for(launcher, &handled, timeout);
+    return wait_for(launcher, &handled, alarm, timeout);
 }
 
 int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words)
 {
     mpirun_words_t variables = {0}, launcher = {0};
+    int alarm = mpirun_alarm_open();
     mpirun_pack_plan(plan, words, &variables);
     mpirun_set_variables(variables.items);
 
@@ -182,7 +208,7 @@ int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words)
     }
     mpirun_words_add_all(&launcher, (char *[]){self, MPIRUN_RANK_FLAG, NULL});
     int exit_code =
-        error ? mpirun_refuse(error) : run_launcher(launcher.items, plan->command.timeout);
+        error ? mpirun_refuse(error) : run_launcher(launcher.items, alarm, plan->command.timeout);
     mpirun_words_free(&variables);
     mpirun_words_free(&launcher);
     free(seating);
