@@ -21,7 +21,7 @@ typedef struct greeting {
 
 typedef struct run_header {
     uint64_t offset, bytes;
-    int64_t partitions;
+    int first, partitions;
 } run_header_t;
 
 typedef struct partitioned {
@@ -36,8 +36,8 @@ typedef struct partitioned {
     /* For one round: */
     opal_work_t work;
     opal_buffer_t buffer;
-    int64_t partitions_seen; /* of the sender's */
-    /* For each partition: in a send, whether it is ready; in a receive, the bytes that are in. */
+    int partitions_seen; /* of the sender's */
+    /* For each partition: in a send, whether it is ready; in a receive, the shares that are in. */
     size_t *progress;
 
     /* For a receive: */
@@ -139,6 +139,7 @@ static void send_run(partitioned_t *owner, int first, int count)
 {
     run_header_t header = {.offset = (size_t) first * owner->partition_bytes,
                            .bytes = (size_t) count * owner->partition_bytes,
+                           .first = first,
                            .partitions = count};
     run_t *run = open_run(owner, header, close_run);
     if (owner->side.peer != MPI_PROC_NULL) {
@@ -194,17 +195,26 @@ int ompi_partitioned_ready_list(int length, const int *partitions, ompi_request_
 
 /* Receiving */
 
+/* Arrival is counted in shares rather than bytes, since partitions may be empty. Each of ours has
+ * as many shares as the sender has partitions, and the other way round. */
+static void credit_partitions(partitioned_t *owner, const run_header_t *header)
+{
+    size_t shares = (size_t) owner->greeting.partitions;
+    size_t at = (size_t) header->first * (size_t) owner->partitions;
+    size_t end = at + (size_t) header->partitions * (size_t) owner->partitions;
+    while (at < end) {
+        size_t partition = at / shares;
+        size_t next = opal_min_size(end, (partition + 1) * shares);
+        owner->progress[partition] += next - at;
+        at = next;
+    }
+}
+
 static void run_stored(opal_work_t *work)
 {
     run_t *run = (run_t *) work;
     partitioned_t *owner = run->owner;
-    size_t end = run->header.offset + run->header.bytes;
-    for (size_t at = run->header.offset; at < end;) {
-        size_t partition = at / owner->partition_bytes;
-        size_t next = opal_min_size(end, (partition + 1) * owner->partition_bytes);
-        owner->progress[partition] += next - at;
-        at = next;
-    }
+    credit_partitions(owner, &run->header);
     owner->request.status.bytes += run->header.bytes;
     if (run->has_scratch) {
         opal_scratch_put(&run->scratch);
@@ -304,7 +314,7 @@ static int start_receiving(ompi_request_t *request)
 static bool has_arrived(const partitioned_t *owner, int partition)
 {
     return !owner->request.active || owner->request.complete ||
-           owner->progress[partition] == owner->partition_bytes;
+           (owner->greeted && owner->progress[partition] == (size_t) owner->greeting.partitions);
 }
 
 int ompi_partitioned_arrived(ompi_request_t *request, int partition, int *flag)
@@ -337,7 +347,7 @@ static void describe(const void *request, char *text, size_t size)
         ompi_pml_describe_receive(&envelope, text, size);
     } else if (owner->partitions_seen < owner->partitions) {
         (void) snprintf(text, size, "MPI_Pready on %d more partitions",
-                        owner->partitions - (int) owner->partitions_seen);
+                        owner->partitions - owner->partitions_seen);
     } else {
         ompi_pml_describe_send(&envelope, text, size);
     }

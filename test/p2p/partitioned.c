@@ -5,7 +5,7 @@
  */
 #include "test/p2p/transfer.h"
 
-enum { SEND_PARTS = 6, RECEIVE_PARTS = 4, BLOCK = 5, ROUNDS = 3, TAG = 9 };
+enum { SEND_PARTS = 6, RECEIVE_PARTS = 4, BLOCK = 5, CHANNELS = 3, ROUNDS = 3, TAG = 9 };
 
 typedef struct channel {
     region_t region;
@@ -75,17 +75,19 @@ int main(int argc, char **argv)
     }
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    channel_t channels[2];
-    channels[0] = open_channel(kind, 60);
-    channels[1] = open_channel(kind, 240000);
+    channel_t channels[CHANNELS];
+    for (int i = 0; i < CHANNELS; i++) {
+        channels[i] = open_channel(kind, (size_t[]){0, 60, 240000}[i]);
+    }
     for (unsigned round = 0; round < ROUNDS; round++) {
-        MPI_Start(&channels[0].request);
-        MPI_Start(&channels[1].request);
-        for (unsigned i = 2; i-- > 0;) {
-            (world_rank() == 0 ? send_round : receive_round)(&channels[i], 2 * round + i);
+        for (int i = 0; i < CHANNELS; i++) {
+            MPI_Start(&channels[i].request);
+        }
+        for (unsigned i = CHANNELS; i-- > 0;) {
+            (world_rank() == 0 ? send_round : receive_round)(&channels[i], CHANNELS * round + i);
         }
     }
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < CHANNELS; i++) {
         MPI_Request_free(&channels[i].request);
         region_free(&channels[i].region);
     }
