@@ -48,8 +48,8 @@ static void describe(const void *request, char *text, size_t size)
 static int list_data(ompi_request_t *request, ompi_request_data_t *data)
 {
     persistent_t *persistent = (persistent_t *) request;
-    *data = (ompi_request_data_t){0};
-    if (persistent->side.peer == MPI_PROC_NULL) {
+    *data = (ompi_request_data_t){.is_idle = persistent->side.peer == MPI_PROC_NULL};
+    if (data->is_idle) {
         return MPI_SUCCESS;
     }
     int error = ompi_p2p_buffer(&persistent->listed, &persistent->side);

@@ -46,6 +46,7 @@ typedef struct ompi_request_data {
     int count;
     int read_count;    /* so many at the start hold data that is sent, or may be left as it is */
     int first_written; /* from this one on, they receive */
+    bool is_idle;      /* a run moves nothing, and waits for nobody */
 } ompi_request_data_t;
 
 /* Any may be NULL. */

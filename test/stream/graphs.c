@@ -1,6 +1,7 @@
 /* Persistent requests and allreduces on a stream, directly and as graphs that are replayed.
  *
  * run: gpu -n 3
+ * run: gpu -n 3 --mca btl tcp,self
  */
 
 #include "test/support/check.h"
@@ -106,6 +107,23 @@ static void check_maxloc(void)
     memory_free(in);
 }
 
+/* With nobody to talk to, the stream is not held up at all. */
+static void check_alone(void)
+{
+    lane_t alone = lane_on(MPI_COMM_SELF, lane.stream);
+    int *in = new_numbers(MEMORY_DEVICE, COUNT, 4), *out = new_numbers(MEMORY_DEVICE, COUNT, -1);
+    uint64_t waits = standin() ? standin()->calls("cuStreamBatchMemOp") : 0;
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, in, COUNT, MPI_INT, MPI_SUM, alone.comm);
+    MPIX_Send_enqueue(in, COUNT, MPI_INT, MPI_PROC_NULL, 0, alone.comm);
+    CHECK(!standin() || standin()->calls("cuStreamBatchMemOp") == waits);
+    MPIX_Allreduce_enqueue(in, out, COUNT, MPI_INT, MPI_SUM, alone.comm);
+    MPI_Comm_free(&alone.comm);
+    MPIX_Stream_free(&alone.handle);
+    CHECK_NUMBERS(out, COUNT, 4, 1);
+    memory_free(in);
+    memory_free(out);
+}
+
 /* It has no pattern to launch, so the stream starts the request itself. */
 static void check_partitioned(void)
 {
@@ -174,6 +192,18 @@ static void check_graphs_leave_nothing(void)
     memory_free(numbers);
 }
 
+/* A kernel faults, so the stream never reaches a receive that nobody would match. */
+static void check_fault_ends_waiting(void)
+{
+    int number;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPIX_Recv_enqueue(&number, 1, MPI_INT, MPI_ANY_SOURCE, 0, lane.comm, MPI_STATUS_IGNORE);
+    standin()->poison(CUDA_ERROR_ILLEGAL_ADDRESS);
+    CHECK(MPIX_Send_enqueue(&number, 1, MPI_INT, 0, 0, lane.comm) != MPI_SUCCESS);
+    MPI_Comm_free(&lane.comm);
+    CHECK(MPIX_Stream_free(&lane.handle) != MPI_SUCCESS);
+}
+
 int main(int argc, char **argv)
 {
     memory_require_device();
@@ -187,10 +217,15 @@ int main(int argc, char **argv)
     check_allreduce(2);
     check_allreduce(100000);
     check_maxloc();
+    check_alone();
     check_partitioned();
     check_graphs_leave_nothing();
     check_misuse();
-    lane_close(&lane);
+    if (standin()) {
+        check_fault_ends_waiting();
+    } else {
+        lane_close(&lane);
+    }
     MPI_Finalize();
     return 0;
 }

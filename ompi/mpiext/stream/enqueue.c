@@ -13,8 +13,9 @@ enum { PART_ALIGNMENT = 64 };
 typedef struct agenda {
     ompi_stream_t *stream;
     uint64_t graph;
-    ompi_meeting_t *meeting; /* the one being filled, or NULL */
-    size_t loaded, stored;   /* how much of the window it uses, before and after */
+    ompi_meeting_t *meeting;  /* the one being filled, or NULL */
+    ompi_meeting_t *epilogue; /* or NULL */
+    size_t loaded, stored;    /* how much of the window the meeting uses, before and after */
     int error;
 } agenda_t;
 
@@ -43,20 +44,23 @@ static void submit(agenda_t *agenda)
     agenda->loaded = agenda->stored = 0;
 }
 
+static void add_to(ompi_meeting_t **meeting, ompi_action_t action)
+{
+    if (!*meeting) {
+        *meeting = ompi_meeting_new();
+    }
+    ompi_meeting_add(*meeting, action);
+}
+
+/* The stream copies out of a pinned image after the meeting that holds it, so one more must. */
 static int close_agenda(agenda_t *agenda)
 {
+    submit(agenda);
+    agenda->meeting = agenda->epilogue;
     submit(agenda);
     agenda->stream->is_taken = opal_in_stream_order = false;
     ompi_release(agenda->stream);
     return agenda->error;
-}
-
-static void add(agenda_t *agenda, ompi_action_t action)
-{
-    if (!agenda->meeting) {
-        agenda->meeting = ompi_meeting_new();
-    }
-    ompi_meeting_add(agenda->meeting, action);
 }
 
 /* The loading or storing of one buffer, whose image starts at the action's offset. */
@@ -65,26 +69,35 @@ typedef struct transfer {
     ompi_action_t action;
 } transfer_t;
 
+/* Gives the start of a part a place in the window, and shortens it to what fits. */
+static void place_in_window(agenda_t *agenda, ompi_action_t *action)
+{
+    const opal_buffer_t *window = &agenda->stream->device->window;
+    size_t *used = action->kind == OMPI_ACTION_LOAD ? &agenda->loaded : &agenda->stored;
+    if (*used >= window->count) {
+        submit(agenda);
+    }
+    action->part.pinned = (char *) window->address + *used;
+    action->part.bytes = opal_min_size(action->part.bytes, window->count - *used);
+    *used += opal_round_up(action->part.bytes, PART_ALIGNMENT);
+}
+
 static int add_region(void *context, const opal_buffer_t *region, size_t offset, size_t bytes)
 {
     const transfer_t *transfer = context;
     agenda_t *agenda = transfer->agenda;
-    size_t window = opal_buffer_bytes(&agenda->stream->device->window);
-    size_t *used = transfer->action.kind == OMPI_ACTION_LOAD ? &agenda->loaded : &agenda->stored;
+    const ompi_operation_t *operation = transfer->action.operation;
     for (size_t end = offset + bytes; offset < end && !agenda->error;) {
         ompi_action_t action = transfer->action;
         action.image_offset += offset;
         action.part =
             (opal_stream_copy_t){.buffer = *region, .offset = offset, .bytes = end - offset};
-        if (!opal_buffer_on_host(region)) {
-            if (*used >= window) {
-                submit(agenda);
-            }
-            action.part.window_offset = *used;
-            action.part.bytes = opal_min_size(action.part.bytes, window - *used);
-            *used += opal_round_up(action.part.bytes, PART_ALIGNMENT);
+        if (!opal_buffer_on_host(region) && ompi_operation_is_pinned(operation)) {
+            action.part.pinned = (char *) operation->image.address + action.image_offset;
+        } else if (!opal_buffer_on_host(region)) {
+            place_in_window(agenda, &action);
         }
-        add(agenda, action);
+        add_to(&agenda->meeting, action);
         offset += action.part.bytes;
     }
     return agenda->error;
@@ -106,47 +119,57 @@ static void add_transfers(agenda_t *agenda, ompi_operation_t *operation, ompi_ac
     }
 }
 
-/* Returns a reference to the new operation, or NULL after an error. */
-static ompi_operation_t *add_start(agenda_t *agenda, ompi_request_t *pattern)
+typedef enum standing { STANDS_FOR_NOTHING, STANDS_ONCE, STANDS_PERSISTENTLY } standing_t;
+
+/* Returns a reference to the new operation, or NULL after an error. `standing` says whether the
+ * program goes on to use the pattern as a request. */
+static ompi_operation_t *add_start(agenda_t *agenda, ompi_request_t *pattern, standing_t standing)
 {
     ompi_operation_t *operation = NULL;
     if (!agenda->error) {
         agenda->error = ompi_operation_new(pattern, agenda->graph, &operation);
     }
-    if (operation) {
-        add_transfers(agenda, operation, OMPI_ACTION_LOAD);
-        add(agenda, (ompi_action_t){.kind = OMPI_ACTION_LAUNCH, .operation = operation});
+    if (!operation) {
+        return NULL;
     }
+    if (standing != STANDS_FOR_NOTHING) {
+        ompi_operation_attach(operation, standing == STANDS_PERSISTENTLY);
+    }
+    if (operation->data.is_idle) {
+        ompi_operation_launch(operation);
+        return operation;
+    }
+    add_transfers(agenda, operation, OMPI_ACTION_LOAD);
+    add_to(&agenda->meeting, (ompi_action_t){.kind = OMPI_ACTION_LAUNCH, .operation = operation});
     return operation;
 }
 
 static void add_wait(agenda_t *agenda, ompi_operation_t *operation, MPI_Status *status)
 {
-    add(agenda,
-        (ompi_action_t){.kind = OMPI_ACTION_WAIT, .operation = operation, .status = status});
+    if (operation->data.is_idle) {
+        agenda->error = ompi_operation_finish(operation, status);
+        return;
+    }
+    add_to(&agenda->meeting,
+           (ompi_action_t){.kind = OMPI_ACTION_WAIT, .operation = operation, .status = status});
     add_transfers(agenda, operation, OMPI_ACTION_STORE);
+    if (ompi_operation_is_pinned(operation) && !agenda->graph &&
+        operation->data.first_written < operation->data.count) {
+        add_to(&agenda->epilogue,
+               (ompi_action_t){.kind = OMPI_ACTION_KEEP, .operation = operation});
+    }
 }
 
 /* Takes over the reference to the pattern, and closes the agenda. */
 static int start_and_wait(agenda_t *agenda, ompi_request_t *pattern, MPI_Status *status)
 {
-    ompi_operation_t *operation = add_start(agenda, pattern);
+    ompi_operation_t *operation = add_start(agenda, pattern, STANDS_FOR_NOTHING);
     if (operation) {
         add_wait(agenda, operation, status);
     }
     ompi_release(operation);
     ompi_release(pattern);
     return close_agenda(agenda);
-}
-
-/* The pattern stands for the operation before the stream can reach it. */
-static void start_attached(agenda_t *agenda, ompi_request_t *pattern, bool persistent)
-{
-    ompi_operation_t *operation = add_start(agenda, pattern);
-    if (operation) {
-        ompi_operation_attach(operation, persistent);
-    }
-    ompi_release(operation);
 }
 
 static void undo_start(const ompi_request_t *pattern)
@@ -182,7 +205,7 @@ int ompi_enqueue_message_start(const ompi_p2p_t *side, ompi_p2p_mode_t mode,
         return error;
     }
     agenda_t agenda = open_agenda(side->comm->stream);
-    start_attached(&agenda, *request, false);
+    ompi_release(add_start(&agenda, *request, STANDS_ONCE));
     error = close_agenda(&agenda);
     if (error) {
         undo_start(*request);
@@ -249,7 +272,7 @@ int ompi_enqueue_start(int count, const MPI_Request *handles)
         if (agenda.error) {
             break;
         }
-        start_attached(&agenda, request_of(handles[started]), true);
+        ompi_release(add_start(&agenda, request_of(handles[started]), STANDS_PERSISTENTLY));
     }
     error = close_agenda(&agenda);
     while (error && started > 0) {

@@ -5,12 +5,15 @@
 #include "opal/datatype/convertor.h"
 #include "opal/util/alloc.h"
 #include "opal/util/clock.h"
+#include "opal/util/lock.h"
 
 /* The mailbox holds a meeting's number, and then that number with this bit. */
 static const uint32_t ANSWERED = 1U << 31;
 
 /* After so long a silence, the helper thread's naps no longer matter. */
 enum { ALERT_TIME = 100 * OPAL_MILLISECOND };
+
+enum { LONG_COPY = 16 << 10 };
 
 /* The driver and the stream each let go of it, in either order, and the later one frees it. */
 struct ompi_graph {
@@ -180,7 +183,7 @@ static int add_copies(const ompi_meeting_t *meeting, const ompi_stream_t *stream
     int error = MPI_SUCCESS;
     for (size_t i = 0; i < meeting->action_count && !error; i++) {
         const ompi_action_t *action = &meeting->actions[i];
-        if (action->kind == kind && !opal_buffer_on_host(&action->part.buffer)) {
+        if (action->kind == kind && action->part.pinned) {
             error = stream->module->copy(stream->device, &action->part, kind == OMPI_ACTION_LOAD);
         }
     }
@@ -206,17 +209,28 @@ int ompi_meeting_submit(ompi_meeting_t *meeting, ompi_stream_t *stream, uint64_t
 
 /* Holding a meeting */
 
-static void move_part(const ompi_stream_t *stream, const ompi_action_t *action)
+/* The lock is let go for a long copy, so that the program's calls return at once. */
+static void move_part(const ompi_action_t *action)
 {
     const opal_stream_copy_t *part = &action->part;
-    bool on_host = opal_buffer_on_host(&part->buffer);
-    const opal_buffer_t *outside = on_host ? &part->buffer : &stream->device->window;
-    size_t offset = on_host ? part->offset : part->window_offset;
-    char *image = ompi_operation_image(action->operation).address;
-    if (image && action->kind == OMPI_ACTION_LOAD) {
-        opal_pack_host(image + action->image_offset, outside, offset, part->bytes);
-    } else if (image) {
-        opal_unpack_host(outside, offset, image + action->image_offset, part->bytes);
+    char *image = ompi_operation_image(action->operation);
+    if (!image || part->pinned == image + action->image_offset) {
+        return;
+    }
+    opal_buffer_t outside =
+        part->pinned ? opal_buffer_host(part->pinned, part->bytes) : part->buffer;
+    size_t offset = part->pinned ? 0 : part->offset;
+    bool is_long = part->bytes > LONG_COPY;
+    if (is_long) {
+        opal_unlock();
+    }
+    if (action->kind == OMPI_ACTION_LOAD) {
+        opal_pack_host(image + action->image_offset, &outside, offset, part->bytes);
+    } else {
+        opal_unpack_host(&outside, offset, image + action->image_offset, part->bytes);
+    }
+    if (is_long) {
+        opal_lock();
     }
 }
 
@@ -254,8 +268,8 @@ static void act(ompi_stream_t *stream)
         ompi_operation_launch(action->operation);
     } else if (action->kind == OMPI_ACTION_WAIT) {
         finish(stream, action);
-    } else {
-        move_part(stream, action);
+    } else if (action->kind != OMPI_ACTION_KEEP) {
+        move_part(action);
     }
     if (++stream->next_action == meeting->action_count) {
         stream->current = NULL;

@@ -5,15 +5,20 @@
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/request/calls.h"
 #include "opal/datatype/convertor.h"
+#include "opal/mca/accelerator/accelerator.h"
 #include "opal/mca/mca.h"
 #include "opal/runtime/board.h"
 #include "opal/util/alloc.h"
 
 #include <stdio.h>
 
-static size_t direct_size;
+static size_t pinned_size, direct_size;
 
 static const opal_param_t params[] = {
+    {"pinned_size", OPAL_PARAM_SIZE, &pinned_size, "64k",
+     "Smallest enqueued operation that gets pinned memory of its own, while that lasts, rather "
+     "than "
+     "passing through the stream's window"},
     {"direct_size", OPAL_PARAM_SIZE, &direct_size, "0",
      "Smallest enqueued operation whose data the helper thread moves on the GPU, or 0 for none. "
      "That is faster for large data, but some CUDA calls of the program's can deadlock with it"},
@@ -27,7 +32,9 @@ static void destroy(ompi_object_t *object)
     ompi_release(operation->run);
     ompi_release(operation->pattern);
     free(operation->data.buffers);
-    free(operation->image);
+    if (operation->image.address) {
+        opal_scratch_put(&operation->image);
+    }
     free(operation);
 }
 
@@ -51,32 +58,42 @@ static size_t bytes_in(const ompi_request_data_t *data, int first, int end)
     return bytes;
 }
 
-static bool needs_image(const ompi_request_data_t *data)
+static const opal_buffer_t *first_on_device(const ompi_request_data_t *data)
 {
-    bool on_device = false;
     for (int i = 0; i < data->count; i++) {
-        on_device = on_device || !opal_buffer_on_host(&data->buffers[i]);
+        if (!opal_buffer_on_host(&data->buffers[i])) {
+            return &data->buffers[i];
+        }
     }
-    return on_device && (!direct_size || bytes_in(data, 0, data->count) < direct_size);
+    return NULL;
 }
 
-int ompi_operation_new(ompi_request_t *pattern, uint64_t graph, ompi_operation_t **operation)
+static void choose_image(ompi_operation_t *operation)
 {
-    ompi_request_data_t data = {0};
-    bool can_launch = pattern->methods->launch;
-    int error = can_launch ? pattern->methods->list_data(pattern, &data) : MPI_SUCCESS;
-    if (error || !needs_image(&data)) {
-        free(data.buffers);
-        data = (ompi_request_data_t){0};
+    ompi_request_data_t *data = &operation->data;
+    const opal_buffer_t *near = first_on_device(data);
+    size_t bytes = bytes_in(data, 0, data->count);
+    if (!near || (direct_size && bytes >= direct_size)) {
+        data->count = data->read_count = data->first_written = 0;
+    } else if (bytes < pinned_size || !opal_pinned_scratch_get(near, bytes, &operation->image)) {
+        operation->image = opal_buffer_host(NULL, bytes);
     }
-    if (!error) {
-        *operation = make(pattern);
-        (*operation)->graph = graph;
-        (*operation)->data = data;
-        (*operation)->image_bytes = bytes_in(&data, 0, data.count);
-        (*operation)->is_own_run = !can_launch;
+}
+
+int ompi_operation_new(ompi_request_t *pattern, uint64_t graph, ompi_operation_t **made)
+{
+    ompi_operation_t *operation = make(pattern);
+    operation->graph = graph;
+    operation->is_own_run = !pattern->methods->launch;
+    int error = operation->is_own_run ? MPI_SUCCESS
+                                      : pattern->methods->list_data(pattern, &operation->data);
+    if (error) {
+        ompi_release(operation);
+        return error;
     }
-    return error;
+    choose_image(operation);
+    *made = operation;
+    return MPI_SUCCESS;
 }
 
 ompi_operation_t *ompi_operation_adopt(ompi_request_t *request)
@@ -116,11 +133,11 @@ static void report(ompi_request_t *request, bool last)
 {
     ompi_operation_t *operation = attached_to(request);
     ompi_request_data_t *data = &operation->data;
-    while (operation->image && data->first_written < data->count) {
+    while (operation->image.address && data->first_written < data->count) {
         int index = data->first_written++;
-        size_t bytes = opal_buffer_bytes(&data->buffers[index]);
-        opal_buffer_t packed = opal_buffer_host(operation->image + bytes_in(data, 0, index), bytes);
-        int error = opal_copy(&data->buffers[index], 0, &packed, 0, bytes);
+        const opal_buffer_t *buffer = &data->buffers[index];
+        int error = opal_copy(buffer, 0, &operation->image, bytes_in(data, 0, index),
+                              opal_buffer_bytes(buffer));
         request->error = request->error ? request->error : error;
     }
     if (last) {
@@ -182,13 +199,13 @@ static void complete_pattern(ompi_operation_t *operation, ompi_status_t status, 
 
 /* Runs */
 
-opal_buffer_t ompi_operation_image(ompi_operation_t *operation)
+char *ompi_operation_image(ompi_operation_t *operation)
 {
-    if (!operation->image && !operation->lacks_image) {
-        operation->image = malloc(operation->image_bytes);
-        operation->lacks_image = !operation->image;
+    opal_buffer_t *image = &operation->image;
+    if (!image->address && !operation->lacks_image) {
+        operation->lacks_image = opal_scratch_get(image, image->count, image) != OPAL_SUCCESS;
     }
-    return opal_buffer_host(operation->image, operation->image ? operation->image_bytes : 0);
+    return image->address;
 }
 
 static void run_done(ompi_request_t *run, void *operation)
@@ -204,11 +221,12 @@ void ompi_operation_launch(ompi_operation_t *operation)
         operation->error = ompi_request_start(pattern);
         return;
     }
-    if (operation->data.count && !ompi_operation_image(operation).address) {
+    if (operation->data.count && !ompi_operation_image(operation)) {
         operation->error = opal_fail(MPI_ERR_NO_MEM, "there is no host memory for %zu bytes",
-                                     operation->image_bytes);
+                                     operation->image.count);
     } else {
-        operation->error = operation->pattern_methods->launch(pattern, operation->image, &run);
+        operation->error =
+            operation->pattern_methods->launch(pattern, operation->image.address, &run);
     }
     ompi_release(operation->run);
     operation->run = operation->error ? NULL : run;
@@ -216,7 +234,7 @@ void ompi_operation_launch(ompi_operation_t *operation)
         complete_pattern(operation, OMPI_STATUS_EMPTY, operation->error);
         return;
     }
-    if (operation->image) {
+    if (operation->image.address) {
         opal_path_count(OPAL_PATH_STAGED,
                         bytes_in(&operation->data, 0, operation->data.first_written));
     }

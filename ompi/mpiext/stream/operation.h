@@ -12,10 +12,11 @@ typedef struct ompi_operation {
     ompi_request_t *pattern;
     uint64_t graph; /* that its start went into, or zero */
 
-    /* Data on a device travels as a packed image in host memory. Empty if there is none. */
+    /* Data on a device travels as a packed image in host memory; otherwise no buffer is listed.
+     * A large image is pinned if it can be, and the stream copies straight to and from it. Any
+     * other is taken only when the stream gets there, so that a long queue costs little. */
     ompi_request_data_t data;
-    char *image; /* taken when the stream gets there, so that a long queue costs little */
-    size_t image_bytes;
+    opal_buffer_t image;
 
     ompi_request_t *run; /* the latest */
     int error;           /* that kept it from being launched */
@@ -40,10 +41,15 @@ ompi_operation_t *ompi_operation_of(const ompi_request_t *request);
 /* Leaves the pattern inactive, and drops the reference that attaching took. */
 void ompi_operation_detach(ompi_operation_t *operation);
 
+static inline bool ompi_operation_is_pinned(const ompi_operation_t *operation)
+{
+    return operation->image.memory.kind == OPAL_MEMORY_PINNED;
+}
+
 /* The rest is called as the stream reaches each point. */
 
-/* The image, or an empty buffer if there is no memory for it; then the run fails. */
-opal_buffer_t ompi_operation_image(ompi_operation_t *operation);
+/* The image, or NULL if there is no memory for it; then the run fails. */
+char *ompi_operation_image(ompi_operation_t *operation);
 
 void ompi_operation_launch(ompi_operation_t *operation);
 bool ompi_operation_is_done(const ompi_operation_t *operation);

@@ -18,12 +18,13 @@ typedef enum ompi_action_kind {
     OMPI_ACTION_LAUNCH,
     OMPI_ACTION_WAIT,
     OMPI_ACTION_STORE, /* part of the image into a buffer */
+    OMPI_ACTION_KEEP,  /* nothing, but until then the image stays */
 } ompi_action_kind_t;
 
 typedef struct ompi_action {
     ompi_action_kind_t kind;
     ompi_operation_t *operation; /* referenced */
-    opal_stream_copy_t part;     /* a part in host memory does not pass through the window */
+    opal_stream_copy_t part;     /* with no pinned place if it is in host memory */
     size_t image_offset;
     MPI_Status *status; /* of a wait */
 } ompi_action_t;

@@ -2,7 +2,7 @@
  *
  * While a stream waits for the host, the host cannot count on the driver: other work in the context
  * may be stuck behind the wait, and the program may be inside a call that waits for the stream and
- * shuts other threads out. So the stream itself moves the data, to and from a window of pinned
+ * shuts other threads out. So the stream itself moves the data, to and from pinned
  * memory, and the host answers through a word of memory, with no driver call.
  *
  * Adding a command blocks while the stream's queue is full, so the lock is let go meanwhile.
@@ -21,10 +21,12 @@ typedef struct opal_stream {
     bool has_meetings; /* to come; kept by the stream's user */
 } opal_stream_t;
 
-/* A packed range of a buffer in one device allocation, and its place in the window. */
+/* A packed range of a buffer in one device allocation, and its place in the library's pinned
+ * memory. */
 typedef struct opal_stream_copy {
     opal_buffer_t buffer;
-    size_t offset, bytes, window_offset;
+    size_t offset, bytes;
+    char *pinned;
 } opal_stream_copy_t;
 
 typedef struct opal_stream_module {
@@ -38,7 +40,7 @@ typedef struct opal_stream_module {
     /* After a drain. */
     void (*close)(opal_stream_t *stream);
 
-    int (*copy)(opal_stream_t *stream, const opal_stream_copy_t *copy, bool to_window);
+    int (*copy)(opal_stream_t *stream, const opal_stream_copy_t *copy, bool to_host);
 
     /* Has the stream put `arrival` in the mailbox, and then wait until that holds `answer`. */
     int (*meet)(opal_stream_t *stream, uint32_t arrival, uint32_t answer);
@@ -53,8 +55,8 @@ typedef struct opal_stream_module {
 /* NULL, with the reason, if device buffers would not work here. May start the driver. */
 const opal_stream_module_t *opal_stream_module(opal_reason_t *why);
 
-/* Set while this thread classifies buffers for a stream, whose order makes it needless, and might
- * make it fatal, to wait for earlier work on them. */
+/* Set while this thread prepares commands for a stream. Its order makes it needless to wait for
+ * earlier work on a buffer, and its meetings make it fatal to wait with the lock held. */
 extern OPAL_THREAD_LOCAL bool opal_in_stream_order;
 
 /* How many streams have meetings to come. Meanwhile a component does no housekeeping that calls

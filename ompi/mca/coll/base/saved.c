@@ -72,6 +72,11 @@ static void list_side(const ompi_coll_side_t *side, ompi_request_data_t *data)
 
 void ompi_coll_call_list_data(const ompi_coll_call_t *call, ompi_request_data_t *data)
 {
+    if (call->comm->size == 1 && !call->comm->is_inter &&
+        (call->in_place || call->kind == OMPI_COLL_BARRIER || call->kind == OMPI_COLL_BCAST)) {
+        *data = (ompi_request_data_t){.is_idle = true};
+        return;
+    }
     size_t most = (size_t) call->send.block_count + (size_t) call->receive.block_count;
     *data = (ompi_request_data_t){.buffers = opal_alloc(most, sizeof(opal_buffer_t))};
     listed_t listed = listed_sides(call);

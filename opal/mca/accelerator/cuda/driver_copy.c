@@ -14,8 +14,8 @@ struct rows {
     size_t width, pitch, count;
 };
 
-static CUresult copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
-                          size_t width, size_t count, CUstream stream)
+CUresult cuda_copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
+                        size_t width, size_t count, CUstream stream)
 {
     if (count == 1) {
         return cu.cuMemcpyAsync(to, from, width, stream);
@@ -35,9 +35,9 @@ static CUresult copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, siz
 static CUresult upload_in_rows(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
     size_t half = bytes / 2;
-    CUresult result = copy_rows(to, half, from, half, half, 2, stream);
+    CUresult result = cuda_copy_rows(to, half, from, half, half, 2, stream);
     if (!result && bytes % 2) {
-        result = copy_rows(to + bytes - 2, 1, from + bytes - 2, 1, 1, 2, stream);
+        result = cuda_copy_rows(to + bytes - 2, 1, from + bytes - 2, 1, 1, 2, stream);
     }
     return result;
 }
@@ -45,10 +45,10 @@ static CUresult upload_in_rows(CUdeviceptr to, CUdeviceptr from, size_t bytes, C
 static CUresult issue_rows(struct rows *rows)
 {
     CUresult result = rows->gathering
-                          ? copy_rows(rows->packed, rows->width, rows->scattered, rows->pitch,
-                                      rows->width, rows->count, rows->stream)
-                          : copy_rows(rows->scattered, rows->pitch, rows->packed, rows->width,
-                                      rows->width, rows->count, rows->stream);
+                          ? cuda_copy_rows(rows->packed, rows->width, rows->scattered, rows->pitch,
+                                           rows->width, rows->count, rows->stream)
+                          : cuda_copy_rows(rows->scattered, rows->pitch, rows->packed, rows->width,
+                                           rows->width, rows->count, rows->stream);
     rows->packed += rows->width * rows->count;
     return result;
 }

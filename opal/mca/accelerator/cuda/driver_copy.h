@@ -9,3 +9,7 @@ void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_
 
 /* The driver calls for such a copy, on any stream of the context that has been entered. */
 CUresult cuda_issue_copy(const opal_copy_t *copy, CUstream stream);
+
+/* One call for `count` pieces of `width` bytes. */
+CUresult cuda_copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
+                        size_t width, size_t count, CUstream stream);

@@ -7,6 +7,7 @@
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/stream.h"
 #include "opal/util/alloc.h"
+#include "opal/util/lock.h"
 
 enum {
     SMALLEST_SLAB = 2 << 20, /* an IPC handle maps at least this much */
@@ -125,7 +126,14 @@ static CUresult allocate(opal_memory_t *memory)
         }
     } else {
         void *base = NULL;
+        /* Another thread's cudaFree holds this up until the streams' meetings are over. */
+        if (opal_in_stream_order) {
+            opal_unlock();
+        }
         result = cuda_pinned_pages_get(memory->allocation_size, &base);
+        if (opal_in_stream_order) {
+            opal_lock();
+        }
         memory->allocation_base = (uintptr_t) base;
     }
     cuda_leave(&visit);

@@ -1,6 +1,7 @@
 /* Adds copies and meetings with the host to the program's own streams. */
 #include "opal/mca/accelerator/cuda/stream.h"
 
+#include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/driver_copy.h"
 #include "opal/mca/accelerator/cuda/launch.h"
@@ -139,23 +140,56 @@ static CUresult launch_copy(const cuda_stream_t *stream, const opal_copy_t *copy
                              stream->handle, arguments, NULL);
 }
 
-static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to_window)
+/* How far apart the pieces are, if the part is made of equal ones that are evenly spaced; or zero.
+ */
+static size_t find_pitch(const opal_stream_copy_t *part, size_t *width)
+{
+    const opal_layout_t *layout = part->buffer.layout;
+    ptrdiff_t pitch = layout->extent;
+    *width = layout->size;
+    if (!layout->one_piece) {
+        const opal_layout_node_t *top = opal_layout_node(layout, layout->root);
+        bool even = part->buffer.count == 1 && top->kind == OPAL_NODE_STRIDED && !top->child;
+        pitch = even ? top->stride : 0;
+        *width = even ? top->part_size : layout->size;
+    }
+    bool fits = pitch > (ptrdiff_t) *width && pitch <= INT32_MAX;
+    return fits && part->offset % *width == 0 && part->bytes % *width == 0 ? (size_t) pitch : 0;
+}
+
+static CUresult copy_in_rows(const cuda_stream_t *stream, const opal_stream_copy_t *part,
+                             bool to_host, size_t width, size_t pitch)
+{
+    CUdeviceptr packed = cuda_address(part->pinned);
+    CUdeviceptr rows =
+        cuda_address(opal_buffer_first_byte(&part->buffer)) + part->offset / width * pitch;
+    size_t count = part->bytes / width;
+    return to_host ? cuda_copy_rows(packed, width, rows, pitch, width, count, stream->handle)
+                   : cuda_copy_rows(rows, pitch, packed, width, width, count, stream->handle);
+}
+
+/* A copy engine is preferred to a kernel, which would take the GPU from a process that shares it.
+ */
+static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to_host)
 {
     cuda_stream_t *stream = own(base);
-    const opal_buffer_t *buffer = &part->buffer, *window = &base->window;
-    opal_copy_t copy =
-        to_window ? (opal_copy_t){window, buffer, part->window_offset, part->offset, part->bytes}
-                  : (opal_copy_t){buffer, window, part->offset, part->window_offset, part->bytes};
-    bool by_kernel =
-        stream->has_kernels && !opal_buffer_is_contiguous(buffer) && cuda_can_reach(window, buffer);
+    const opal_buffer_t *buffer = &part->buffer;
+    opal_buffer_t pinned = opal_buffer_host(part->pinned, part->bytes);
+    opal_copy_t copy = to_host ? (opal_copy_t){&pinned, buffer, 0, part->offset, part->bytes}
+                               : (opal_copy_t){buffer, &pinned, part->offset, 0, part->bytes};
+    size_t width = 0;
+    size_t pitch = opal_buffer_is_contiguous(buffer) ? 0 : find_pitch(part, &width);
+    bool by_kernel = stream->has_kernels && !opal_buffer_is_contiguous(buffer) && !pitch &&
+                     cuda_can_reach(&base->window, buffer);
     CUdeviceptr layout = by_kernel ? pinned_layout(stream, buffer->layout) : 0;
     cuda_visit_t visit;
     int error = enter_unlocked(stream, &visit);
     if (error) {
         return error;
     }
-    CUresult result =
-        layout ? launch_copy(stream, &copy, layout) : cuda_issue_copy(&copy, stream->handle);
+    CUresult result = pitch    ? copy_in_rows(stream, part, to_host, width, pitch)
+                      : layout ? launch_copy(stream, &copy, layout)
+                               : cuda_issue_copy(&copy, stream->handle);
     return leave_and_lock(&visit, result, "adding a copy to the stream");
 }
 
