@@ -26,6 +26,9 @@ static void check_order(memory_kind_t kind, size_t count)
     int *result = by_stream ? new_numbers(MEMORY_DEVICE, count, -1) : in;
     MPI_Request requests[2];
     MPI_Status statuses[2];
+    if (count == LARGE) { /* An ordinary call changes how the driver treats copies of the memory. */
+        MPI_Bcast(in, (int) count, MPI_INT, 0, MPI_COMM_WORLD);
+    }
     gate_close(&lane, gate);
     if (by_stream) {
         lane_copy(&lane, out, source, count * sizeof(int));
