@@ -1,7 +1,7 @@
 /* Bad buffers and a failing driver give right data or an error that says why, and never a hang.
  *
- * run: gpu -n 2 -- overrun
- * run: standin STANDIN_MEMORY=64 -n 2 -- lasting
+ * run: gpu -n 2 -- program
+ * run: standin STANDIN_MEMORY=64 -n 2 -- full
  * run: standin -n 2 -- each
  * run: slow standin -n 2 --mca accelerator_cuda_ipc 0 -- each
  */
@@ -58,6 +58,8 @@ static int sum(const struct buffers *buffers, int *first, int *step)
 }
 
 typedef int step_t(const struct buffers *buffers, int *first, int *step);
+
+static step_t *const STEPS[] = {plain_swap, column_swap, sum};
 
 static bool in_any_rank(bool condition)
 {
@@ -121,23 +123,41 @@ static void fail_each_call(void)
     CHECK(failures > MOST_CALLS);
 }
 
-static void earlier_kernel_is_blamed(step_t *run)
+static void run_bad_kernel(void)
 {
-    struct buffers buffers = {new_ints(MEMORY_DEVICE, COUNT), new_ints(MEMORY_DEVICE, COUNT),
-                              column_type(ROWS, 2)};
-    int first;
-    int step;
-    if (rank == 0) {
-        standin()->poison(CUDA_ERROR_ILLEGAL_ADDRESS);
+    if (standin()) {
+        standin()->poison(CUDA_ERROR_LAUNCH_FAILED);
+        return;
     }
-    int code = run(&buffers, &first, &step);
-    CHECK(code != MPI_SUCCESS);
+    CUmodule module;
+    CUfunction kernel;
+    MUST(cuModuleLoadData, &module,
+         ".version 7.0\n.target sm_50\n.address_size 64\n.entry bad() { trap; }\n");
+    MUST(cuModuleGetFunction, &kernel, module, "bad");
+    MUST(cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+    CHECK_EQUAL(DRIVER(cuCtxSynchronize)(), CUDA_ERROR_LAUNCH_FAILED);
+}
+
+/* Rank 1 may get through, since its own context can still reach the memory of both. */
+static void earlier_kernel_is_blamed(void)
+{
+    struct buffers buffers = {fill(new_ints(MEMORY_DEVICE, COUNT), COUNT, rank, 1),
+                              new_ints(MEMORY_DEVICE, COUNT), column_type(ROWS, 2)};
     if (rank == 0) {
-        CHECK_CONTAINS(error_text(code), "CUDA_ERROR_ILLEGAL_ADDRESS");
-        CHECK_CONTAINS(error_text(code), "earlier kernel of the program");
+        run_bad_kernel();
+    }
+    for (size_t i = 0; i < sizeof STEPS / sizeof STEPS[0]; i++) {
+        int first;
+        int step;
+        int code = STEPS[i](&buffers, &first, &step);
+        if (rank == 0) {
+            CHECK_CONTAINS(error_text(code), "CUDA_ERROR_LAUNCH_FAILED");
+            CHECK_CONTAINS(error_text(code), "earlier kernel of the program");
+        } else if (code == MPI_SUCCESS) {
+            CHECK_HOLDS(buffers.in, ROWS, first, step);
+        }
     }
     MPI_Type_free(&buffers.column);
-    start_afresh();
 }
 
 static void gpu_is_full(void)
@@ -149,17 +169,15 @@ static void gpu_is_full(void)
     while (DRIVER(cuMemAlloc)(&ballast, 1 << 20) == CUDA_SUCCESS) {
     }
     MPI_Barrier(MPI_COMM_WORLD);
-    step_t *const steps[] = {plain_swap, column_swap, sum};
-    for (size_t i = 0; i < sizeof steps / sizeof steps[0]; i++) {
+    for (size_t i = 0; i < sizeof STEPS / sizeof STEPS[0]; i++) {
         int first;
         int step;
-        CHECK_EQUAL(steps[i](&buffers, &first, &step), MPI_SUCCESS);
+        CHECK_EQUAL(STEPS[i](&buffers, &first, &step), MPI_SUCCESS);
         CHECK_HOLDS(buffers.in, ROWS, first, step);
     }
     MPI_Type_free(&buffers.column);
     memory_free(buffers.out);
     memory_free(buffers.in);
-    start_afresh();
 }
 
 int main(int argc, char **argv)
@@ -167,14 +185,13 @@ int main(int argc, char **argv)
     CHECK_EQUAL(argc, 2);
     start_pair();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    if (strcmp(argv[1], "overrun") == 0) {
+    if (strcmp(argv[1], "program") == 0) {
         overrun_is_refused();
+        earlier_kernel_is_blamed();
     } else if (strcmp(argv[1], "each") == 0) {
         fail_each_call();
     } else {
         gpu_is_full();
-        earlier_kernel_is_blamed(plain_swap);
-        earlier_kernel_is_blamed(sum);
     }
     MPI_Finalize();
     return 0;
