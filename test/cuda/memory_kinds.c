@@ -33,6 +33,26 @@ static void addresses_recur(void)
     memory_free(in);
 }
 
+/* The driver packs small allocations into one block, and maps the whole block for each. */
+static void small_neighbours_come_and_go(void)
+{
+    enum { BUFFERS = 8 };
+    int *buffers[BUFFERS] = {0};
+    random_t generator = {rank + 1};
+    for (int round = 0; round < 60; round++) {
+        int **buffer = &buffers[random_below(&generator, BUFFERS)];
+        if (!*buffer || random_below(&generator, 2)) {
+            memory_free(*buffer);
+            *buffer = new_ints(MEMORY_DEVICE, (size_t) 2 * SMALL + random_below(&generator, 400));
+        }
+        swap(fill(*buffer, SMALL, round + rank, 1), *buffer + SMALL, SMALL, MPI_INT);
+        CHECK_HOLDS(*buffer + SMALL, SMALL, round + other, 1);
+    }
+    for (int i = 0; i < BUFFERS; i++) {
+        memory_free(buffers[i]);
+    }
+}
+
 static void pool_is_trimmed(void)
 {
     CUdevice device;
@@ -153,6 +173,8 @@ static void swap_host_array(int *host, int *device)
     for (int i = 0; i < LARGE; i++) {
         CHECK_EQUAL(host[i], rank + i);
     }
+    MPI_Reduce_local(host, device, LARGE, MPI_INT, MPI_SUM);
+    CHECK_HOLDS(device, LARGE, 1, 2);
 }
 
 /* Registering fails if the library has pinned any of it. */
@@ -232,6 +254,7 @@ int main(void)
     copy_and_send_at_once(MEMORY_VMM);
     every_kind();
     addresses_recur();
+    small_neighbours_come_and_go();
     pool_is_trimmed();
     array_spans_two_reservations();
     program_opens_the_same_handle();
