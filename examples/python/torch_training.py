@@ -41,7 +41,7 @@ def main() -> None:
     for each in parameters:
         world.Bcast(ready(each.data))
 
-    optimizer = torch.optim.SGD(parameters, lr=0.004)
+    optimizer = torch.optim.SGD(parameters, lr=0.01)
     losses = []
     for _ in range(STEPS):
         inputs = torch.randn(BATCH, FEATURES, device=device)

@@ -92,6 +92,10 @@ static void remove_pin(struct pin *pin)
 void cuda_pin(opal_buffer_t *region, const opal_buffer_t *near)
 {
     cuda_context_t *context = near->memory.context;
+    if (context->dead) {
+        region->memory.kind = OPAL_MEMORY_HOST;
+        return;
+    }
     struct pin *pin = find(region);
     if (!pin || (pin->memory.context != context && !cuda_context_is_alive(pin->memory.context))) {
         pin = add(region, context);
