@@ -1,7 +1,8 @@
 /* Runs schedules, for blocking, non-blocking and persistent collectives alike.
  *
  * A rank that meets an error keeps it and takes all its remaining steps, so that no other rank
- * waits for it in vain. From then on it sends empty messages, which tell their receivers.
+ * waits for it in vain. From then on it sends empty messages, which tell their receivers. If
+ * the error is that a rank cannot be reached, it also gives up receiving: messages may never come.
  */
 
 #include "ompi/mca/coll/base/framework.h"
@@ -24,7 +25,8 @@ typedef struct collective {
     size_t round_first, round_end; /* in steps */
     ompi_request_t **messages;     /* one for each step; set for those of this round */
     opal_work_t round;
-    opal_task_t next_round;
+    opal_task_t next_round, cancelling;
+    bool is_cut_off;
     bool lacks_temporaries; /* so it moves no data */
     int error;
 } collective_t;
@@ -45,15 +47,46 @@ static opal_buffer_t view_of(const collective_t *collective, ompi_region_t regio
     return view;
 }
 
-static void message_done(ompi_request_t *message, void *round)
+static void cancel_messages(opal_task_t *task)
 {
-    opal_work_drop(round, message->error);
+    collective_t *collective = OPAL_CONTAINER_OF(task, collective_t, cancelling);
+    size_t end = collective->is_cut_off ? collective->round_end : 0;
+    for (size_t at = collective->round_first; at < end; at++) {
+        if (collective->messages[at]) {
+            ompi_request_cancel(collective->messages[at]);
+        }
+    }
+    ompi_release(collective);
+}
+
+static void note_message_error(collective_t *collective, int error)
+{
+    note_error(collective, error);
+    if (opal_error_kind(error) == OPAL_ERR_UNREACHABLE && !collective->is_cut_off) {
+        collective->is_cut_off = true;
+        if (!collective->cancelling.queued) {
+            ompi_retain(collective);
+            opal_defer(&collective->cancelling);
+        }
+    }
+}
+
+static void message_done(ompi_request_t *message, void *argument)
+{
+    collective_t *collective = argument;
+    if (message->error) {
+        note_message_error(collective, message->error);
+    }
+    opal_work_drop(&collective->round, MPI_SUCCESS);
 }
 
 static void start_message(collective_t *collective, const ompi_step_t *step,
                           ompi_request_t **message)
 {
     bool sending = step->kind == OMPI_STEP_SEND;
+    if (!sending && collective->is_cut_off) {
+        return;
+    }
     opal_buffer_t buffer = view_of(collective, sending ? step->from : step->to);
     if (sending && collective->error) {
         buffer = opal_buffer_host(NULL, 0);
@@ -69,11 +102,11 @@ static void start_message(collective_t *collective, const ompi_step_t *step,
                         : ompi_pml.start_receive(&buffer, &envelope, message);
     if (error) {
         *message = NULL;
-        note_error(collective, error);
+        note_message_error(collective, error);
         return;
     }
     opal_work_hold(&collective->round);
-    ompi_request_when_complete(*message, message_done, &collective->round);
+    ompi_request_when_complete(*message, message_done, collective);
 }
 
 static void start_copy(collective_t *collective, const ompi_step_t *step)
@@ -187,6 +220,7 @@ static int start(ompi_request_t *request)
     collective->error = ompi_plan_get_temporaries(&collective->plan);
     collective->lacks_temporaries = collective->error != MPI_SUCCESS;
     note_error(collective, collective->call.earlier_error);
+    collective->is_cut_off = false;
     collective->round_first = collective->round_end = 0;
     advance(collective);
     return MPI_SUCCESS;
@@ -243,6 +277,7 @@ static collective_t *make(const ompi_coll_call_t *call, int tag,
     ompi_retain(collective->call.datatype);
     collective->tag = tag;
     collective->next_round.run = run_next_round;
+    collective->cancelling.run = cancel_messages;
     return collective;
 }
 
