@@ -149,7 +149,7 @@ static int call_user(const ompi_errhandler_t *errhandler, const ompi_scope_t *sc
 
 /* Returns what the user gets. `scope` may be NULL. */
 static int invoke(const ompi_errhandler_t *errhandler, const ompi_scope_t *scope, int code,
-                   int exported)
+                  int exported)
 {
     if (errhandler->scope_kind) {
         return call_user(errhandler, scope, exported);
