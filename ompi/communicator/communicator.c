@@ -37,6 +37,27 @@ void ompi_comm_close_all(void)
     }
 }
 
+static ompi_comm_t *find_with_buffer(const ompi_session_t *session)
+{
+    OPAL_LIST_EACH (comm, &open_comms, ompi_comm_t, link) {
+        if (comm->bsend && comm->session == session) {
+            return comm;
+        }
+    }
+    return NULL;
+}
+
+int ompi_comm_detach_buffers(const ompi_session_t *session)
+{
+    int error = MPI_SUCCESS;
+    ompi_comm_t *comm = NULL;
+    /* The list may change during each wait. */
+    while (!error && (comm = find_with_buffer(session))) {
+        error = ompi_bsend_release(&comm->bsend);
+    }
+    return error;
+}
+
 static void destroy(ompi_object_t *object)
 {
     ompi_comm_t *comm = (ompi_comm_t *) object;

@@ -49,6 +49,9 @@ ompi_comm_t *ompi_comm_start(ompi_group_t *group, ompi_group_t *remote, uint64_t
 /* Puts a communicator of consecutive processes behind a predefined handle, even if it fails. */
 int ompi_comm_predefine(MPI_Comm handle, const char *name, opal_name_t first, int size);
 
+/* Waits for the buffered sends on a session's communicators; with NULL, on the world model's. */
+int ompi_comm_detach_buffers(const ompi_session_t *session);
+
 /* Makes the pml and coll forget the communicators that were never freed. For the instance. */
 void ompi_comm_close_all(void);
 

@@ -84,7 +84,7 @@ void ompi_instance_at_finalize(int (*flush)(ompi_session_t *session))
 
 int ompi_instance_flush(ompi_session_t *session)
 {
-    int first_error = MPI_SUCCESS;
+    int first_error = ompi_comm_detach_buffers(session);
     for (const struct hook *hook = hooks; hook; hook = hook->next) {
         int error = hook->flush ? hook->flush(session) : MPI_SUCCESS;
         first_error = first_error ? first_error : error;

@@ -26,7 +26,7 @@ void ompi_instance_at_close(void (*closer)(void));
  * lasts until the next close. Registering twice has no further effect. */
 void ompi_instance_at_finalize(int (*flush)(ompi_session_t *session));
 
-/* Calls all of those, and returns the first error. */
+/* Empties the communicators' attached buffers, calls all of those, and returns the first error. */
 int ompi_instance_flush(ompi_session_t *session);
 
 /* Between thread levels and their names. They give NULL and -1 for one that is unknown. */

@@ -7,7 +7,6 @@
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
 #include "ompi/mpi/c/arguments.h"
-#include "ompi/p2p/bsend.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -143,18 +142,17 @@ int ompi_world_check(void)
     return opal_fail(MPI_ERR_OTHER, "this call belongs between MPI_Init and MPI_Finalize");
 }
 
-static int empty_predefined(MPI_Comm handle)
+static int clear_attributes(MPI_Comm handle)
 {
     ompi_comm_t *comm = ompi_comm(handle);
-    int error = ompi_attributes_clear(comm, &comm->attributes);
-    return error || !comm->bsend ? error : ompi_bsend_release(&comm->bsend);
+    return ompi_attributes_clear(comm, &comm->attributes);
 }
 
 int ompi_finalize(void)
 {
     int error = ompi_world_check();
-    error = error ? error : empty_predefined(MPI_COMM_SELF);
-    error = error ? error : empty_predefined(MPI_COMM_WORLD);
+    error = error ? error : clear_attributes(MPI_COMM_SELF);
+    error = error ? error : clear_attributes(MPI_COMM_WORLD);
     error = error ? error : ompi_instance_flush(NULL);
     /* Nobody leaves while another rank may still need it, say to cancel a send. */
     error = error ? error : opal_job_fence();

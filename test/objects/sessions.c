@@ -76,6 +76,31 @@ static void check_inquiries(void)
     MPI_Session_finalize(&session);
 }
 
+/* Rank 0 exits, with its communicator not freed, before the others look for its messages. */
+static void leave_early(void)
+{
+    static char large[1 << 20];
+    MPI_Session session = start(MPI_INFO_NULL);
+    MPI_Group world;
+    MPI_Comm comm;
+    int rank = -1;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &world);
+    MPI_Comm_create_from_group(world, "parting", MPI_INFO_NULL, MPI_ERRORS_ABORT, &comm);
+    MPI_Group_rank(world, &rank);
+    MPI_Group_free(&world);
+    if (rank == 0) {
+        memset(large, 'x', sizeof large);
+        MPI_Comm_attach_buffer(comm, MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(large, sizeof large, MPI_CHAR, 1, 0, comm);
+        MPI_Send(large, 1, MPI_CHAR, 2, 0, comm);
+    } else {
+        usleep(rank * 30000);
+        MPI_Recv(large, sizeof large, MPI_CHAR, 0, 0, comm, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(large[rank == 1 ? sizeof large - 1 : 0], 'x');
+    }
+    CHECK_EQUAL(MPI_Session_finalize(&session), MPI_SUCCESS);
+}
+
 int main(void)
 {
     pthread_t thread;
@@ -93,5 +118,6 @@ int main(void)
     CHECK_EQUAL(talk(session, "after"), rank);
     MPI_Session_finalize(&session);
     use_sessions("last");
+    leave_early();
     return 0;
 }
