@@ -8,7 +8,7 @@
 enum { MOST_FACTORS = 31, MOST_DIVISORS = 1600 };
 
 /* Looks for `count` factors, in falling order, whose largest and smallest are the closest. Among
- * equals the one with the larger smallest factor wins, and then the first found. */
+ * equals the one whose small factors are larger wins. */
 struct search {
     int divisors[MOST_DIVISORS]; /* rising */
     int divisor_count;
@@ -41,6 +41,19 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
+static void keep_if_better(struct search *search)
+{
+    int at = search->count - 1;
+    int spread = search->trial[0] - search->trial[at];
+    while (at > 0 && search->trial[at] == search->best[at]) {
+        at--;
+    }
+    if (spread < search->best_spread || search->trial[at] > search->best[at]) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, sizeof search->best);
+    }
+}
+
 static void choose_factor(struct search *search, int position, int rest, int limit)
 {
     int after = search->count - position - 1;
@@ -50,16 +63,15 @@ static void choose_factor(struct search *search, int position, int rest, int lim
             continue;
         }
         search->trial[position] = factor;
-        /* To do better, every factor must be at least this. */
-        int least = search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
+        /* To do as well, every factor must be at least this. */
+        int least = search->trial[0] - search->best_spread;
         if (factor < least || (least > 1 && power(least, after) > rest / factor)) {
             continue;
         }
         if (after > 0) {
             choose_factor(search, position + 1, rest / factor, factor);
         } else {
-            search->best_spread = search->trial[0] - factor;
-            memcpy(search->best, search->trial, sizeof search->best);
+            keep_if_better(search);
         }
     }
 }

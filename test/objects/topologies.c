@@ -47,6 +47,9 @@ static void check_dims(void)
     int tied[3] = {0};
     MPI_Dims_create(5040, 3, tied);
     CHECK_INTS(tied, 21, 16, 15);
+    int tied_inside[5] = {0};
+    MPI_Dims_create(98784, 5, tied_inside);
+    CHECK_INTS(tied_inside, 14, 14, 9, 8, 7);
     int many[40] = {0};
     MPI_Dims_create(2095133040, 40, many); /* the int with the most divisors */
     CHECK_INTS(many, 19, 17, 13, 11, 7, 5, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1);
