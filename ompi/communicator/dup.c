@@ -22,6 +22,8 @@ int ompi_comm_private(ompi_comm_t *comm, ompi_comm_t **copy)
 static int inherit(ompi_comm_t *comm, const ompi_info_t *info, ompi_comm_t **copy)
 {
     (*copy)->topo = ompi_topo_retain(comm->topo);
+    (*copy)->stream = comm->stream;
+    ompi_retain(comm->stream);
     ompi_comm_set_info(*copy, info);
     int error = ompi_attributes_copy(comm, &comm->attributes, &(*copy)->attributes);
     if (error) {
