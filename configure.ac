@@ -3,6 +3,7 @@ AC_INIT([Opaline MPI], m4_esyscmd_s([cat VERSION]), [], [opaline])
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIRS([config/m4])
 AC_CONFIG_SRCDIR([opal/mca/mca.h])
+OPAL_LEAVE_SOURCE_TREE
 AM_INIT_AUTOMAKE([1.15 foreign no-define no-dependencies tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 m4_include([3rd-party/versions.m4])

@@ -1,9 +1,19 @@
 dnl Checks the folders, the build tools and the compiler.
 
+dnl The build is always out of tree. Someone who types ./configure && make gets it in ./build.
+AC_DEFUN([OPAL_LEAVE_SOURCE_TREE], [
+    AS_IF([test "$srcdir" -ef .], [
+        AC_MSG_NOTICE([the build goes to ./build])
+        rm -f config.log
+        cp config/make/forward.mk GNUmakefile
+        mkdir -p build
+        (cd build && eval ../configure $ac_configure_args)
+        AS_EXIT
+    ])
+])
+
 dnl An install finds its own parts by relative paths, so that it can be moved.
 AC_DEFUN([OPAL_CHECK_LAYOUT], [
-    AS_IF([test "$srcdir" -ef .],
-          [AC_MSG_ERROR([build in a folder of its own: mkdir build && cd build && ../configure])])
     AS_IF([test "$exec_prefix:$bindir:$libdir" != 'NONE:${exec_prefix}/bin:${exec_prefix}/lib' ||
            test "$includedir:$sysconfdir" != '${prefix}/include:${prefix}/etc' ||
            test "$datarootdir" != '${prefix}/share'],
