@@ -10,9 +10,10 @@
 enum {
     /* Larger pieces are left to memcpy. */
     LARGEST_UNIT = 64,
-    /* The processor foresees strides up to this many bytes by itself. */
-    FORESEEN_STRIDE = 256,
-    /* How many pieces ahead the others are prefetched. */
+    /* Stores that are a multiple of this apart compete for a few cache sets, and gain from being
+     * prefetched, LOOKAHEAD pieces ahead. Loads, other strides and tables were no faster with it.
+     */
+    CONFLICTING_STRIDE = 1024,
     LOOKAHEAD = 16,
     /* Records of up to FEW_FIELDS pieces are moved field by field, RECORD_BATCH at a time. */
     FEW_FIELDS = 8,
@@ -46,29 +47,19 @@ SPECIALIZED void move_piece(direction_t direction, uintptr_t memory, char *packe
     }
 }
 
-SPECIALIZED void prefetch(direction_t direction, uintptr_t memory)
-{
-    if (direction == PACK) {
-        __builtin_prefetch((void *) memory, 0);
-    } else {
-        __builtin_prefetch((void *) memory, 1);
-    }
-}
-
 SPECIALIZED void move_row_of(direction_t direction, row_t row, size_t size, size_t unit)
 {
-    size_t foreseeable = row.count > LOOKAHEAD ? row.count - LOOKAHEAD : 0;
     size_t i = 0;
     if (row.table) {
         for (; i < row.count; i++, row.packed += row.packed_stride) {
-            prefetch(direction, row.memory + row.table[i < foreseeable ? i + LOOKAHEAD : i]);
             move_piece(direction, row.memory + row.table[i], row.packed, size, unit);
         }
         return;
     }
-    if (row.stride > FORESEEN_STRIDE || row.stride < -FORESEEN_STRIDE) {
-        for (; i < foreseeable; i++, row.memory += row.stride, row.packed += row.packed_stride) {
-            prefetch(direction, row.memory + LOOKAHEAD * (uintptr_t) row.stride);
+    if (direction == UNPACK && row.stride % CONFLICTING_STRIDE == 0) {
+        for (; i + LOOKAHEAD < row.count;
+             i++, row.memory += row.stride, row.packed += row.packed_stride) {
+            __builtin_prefetch((void *) (row.memory + LOOKAHEAD * (uintptr_t) row.stride), 1);
             move_piece(direction, row.memory, row.packed, size, unit);
         }
     }

@@ -35,6 +35,9 @@ static void check_contents(MPI_Datatype type, int expected_combiner, const char 
     for (int i = 0; i < lengths[3]; i++) {
         int length;
         MPI_Type_get_name(types[i], end, &length);
+        if (strncmp(end, "MPI_", 4) != 0) {
+            MPI_Type_free(&types[i]);
+        }
         end += length;
     }
     CHECK_TEXT(text, expected);

@@ -171,6 +171,25 @@ static void check_faces(int halo)
     }
 }
 
+/* A column of a wide matrix, at each piece size that has a loop of its own or lies between two. */
+static void check_columns(void)
+{
+    enum { ROWS = 40, WIDTH = 1024 };
+    static unsigned char matrix[ROWS][WIDTH];
+    static unsigned char packed[ROWS * WIDTH];
+    random_fill(&(random_t){4}, packed, sizeof packed);
+    for (size_t size = 1; size <= 130; size++) {
+        MPI_Datatype column;
+        MPI_Type_vector(ROWS, (int) size, WIDTH, MPI_BYTE, &column);
+        opal_buffer_t buffer = {.address = matrix, .count = 1, .layout = layout_of(column)};
+        opal_unpack_host(&buffer, 0, packed, ROWS * size);
+        for (size_t row = 0; row < ROWS; row++) {
+            CHECK(memcmp(matrix[row], packed + row * size, size) == 0 && !matrix[row][size]);
+        }
+        MPI_Type_free(&column);
+    }
+}
+
 static void check_wide_table(void)
 {
     const MPI_Aint far = (MPI_Aint) 1 << 40;
@@ -209,6 +228,7 @@ int main(void)
     check_random_types();
     check_faces(0);
     check_faces(2);
+    check_columns();
     check_wide_table();
     check_nesting(1000, 1, 16);
     check_nesting(50, 2, 200);

@@ -150,6 +150,24 @@ static void check_individual_pointer(void)
     OK(MPI_File_close(&file));
 }
 
+static void check_far_offsets(void)
+{
+    const MPI_Offset far = (MPI_Offset) 1 << 31;
+    MPI_File file = open_file("sparse", SCRATCH);
+    MPI_Datatype tile;
+    MPI_Type_create_resized(MPI_INT, 0, ranks * (MPI_Aint) sizeof(int), &tile);
+    MPI_Type_commit(&tile);
+    OK(MPI_File_set_view(file, rank * (MPI_Offset) sizeof(int), MPI_INT, tile, "native",
+                         MPI_INFO_NULL));
+    int values[3] = {rank + 1, rank + 11, rank + 21};
+    OK(MPI_File_write_at_all(file, far, values, 3, MPI_INT, IGNORE));
+    CHECK_EQUAL(ask(MPI_File_get_size, file), (far + 3) * ranks * sizeof(int));
+    OK(MPI_File_read_at_all(file, far - 1, values, 3, MPI_INT, IGNORE));
+    CHECK(values[0] == 0 && values[1] == rank + 1 && values[2] == rank + 11);
+    OK(MPI_File_close(&file));
+    MPI_Type_free(&tile);
+}
+
 static int refuse(void *items, MPI_Datatype datatype, MPI_Count count, void *cells,
                   MPI_Offset position, void *state)
 {
@@ -313,6 +331,7 @@ int main(void)
     check_modes();
     check_hints();
     check_individual_pointer();
+    check_far_offsets();
     check_odd_views();
     check_shared_pointer();
     check_sequential();
