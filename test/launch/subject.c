@@ -42,6 +42,21 @@ static void pass_messages(void)
     }
 }
 
+/* Far more data than a small /dev/shm would hold, between all pairs. */
+static void exchange_in_bulk(void)
+{
+    enum { BLOCK = 300000 };
+    char *out = malloc((size_t) size * BLOCK), *in = malloc((size_t) size * BLOCK);
+    CHECK(out && in);
+    memset(out, rank, (size_t) size * BLOCK);
+    MPI_Alltoall(out, BLOCK, MPI_CHAR, in, BLOCK, MPI_CHAR, MPI_COMM_WORLD);
+    for (size_t end = 1; end <= (size_t) size; end++) {
+        CHECK_EQUAL(in[end * BLOCK - 1], end - 1);
+    }
+    free(out);
+    free(in);
+}
+
 static void pass_messages_for_ever(void)
 {
     pass_messages();
@@ -129,9 +144,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } actions[] = {
-    {"describe", describe},        {"pass", pass_messages},     {"talk", pass_messages_for_ever},
-    {"fail", fail_somehow},        {"abort", abort_everywhere}, {"deadlock", deadlock},
-    {"thread", wait_for_a_thread}, {"system", run_a_command},   {"spawn", spawn_the_argument},
+    {"describe", describe},           {"bulk", exchange_in_bulk},    {"pass", pass_messages},
+    {"talk", pass_messages_for_ever}, {"fail", fail_somehow},        {"abort", abort_everywhere},
+    {"deadlock", deadlock},           {"thread", wait_for_a_thread}, {"system", run_a_command},
+    {"spawn", spawn_the_argument},
 };
 
 int main(int count, char **arguments)

@@ -20,18 +20,24 @@
 
 opal_list_t mpirun_jobs;
 
+enum { FILES_PER_RANK = 3, FILES_OF_OUR_OWN = 32 };
+
 static struct rlimit users_file_limit;
 
-void mpirun_jobs_open(void)
+void mpirun_jobs_open(int ranks)
 {
     getrlimit(RLIMIT_NOFILE, &users_file_limit);
     setrlimit(RLIMIT_NOFILE,
               &(struct rlimit){users_file_limit.rlim_max, users_file_limit.rlim_max});
+    /* Once there are threads, each growth of the descriptor table waits some milliseconds. */
+    int highest = fcntl(STDERR_FILENO, F_DUPFD, ranks * FILES_PER_RANK + FILES_OF_OUR_OWN);
+    if (highest >= 0) {
+        close(highest);
+    }
 }
 
 static int check_file_limit(int ranks)
 {
-    enum { FILES_PER_RANK = 3, FILES_OF_OUR_OWN = 32 };
     rlim_t needed = (rlim_t) ranks * FILES_PER_RANK + FILES_OF_OUR_OWN;
     if (needed > users_file_limit.rlim_max) {
         return opal_fail(OPAL_ERR_SYSTEM,
@@ -176,8 +182,7 @@ int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started)
 void mpirun_job_free(mpirun_job_t *job)
 {
     opal_list_remove(&mpirun_jobs, &job->link);
-    /* With no job left, the server is about to go anyway. */
-    if (job->board && !opal_list_is_empty(&mpirun_jobs)) {
+    if (job->board) {
         mpirun_server_remove_job(job->board->name_space);
     }
     opal_segment_close(&job->segment);

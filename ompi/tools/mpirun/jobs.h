@@ -21,8 +21,8 @@ typedef struct mpirun_job {
 /* Every job that has a rank running. Only the main thread uses it. */
 extern opal_list_t mpirun_jobs;
 
-/* Raises this process's limit on open files, which the ranks get back as it was. */
-void mpirun_jobs_open(void);
+/* Makes room for the files of so many ranks. They get the limit on open files back as it was. */
+void mpirun_jobs_open(int ranks);
 
 /* Starts all the ranks of a settled plan, or none. */
 int mpirun_job_start(const mpirun_plan_t *plan, mpirun_job_t **started);

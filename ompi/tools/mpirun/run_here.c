@@ -246,16 +246,11 @@ static void watch(const mpirun_plan_t *plan, int signals, int requests)
 static int serve(mpirun_plan_t *plan, int signals)
 {
     int requests;
-    int error = mpirun_server_open(plan->machine->topology, &requests);
-    if (error) {
-        return error;
-    }
     mpirun_job_t *job;
-    error = start(plan, &job);
-    if (!error) {
+    int error = mpirun_server_open(plan->machine->topology, &requests);
+    if (!error && !(error = start(plan, &job))) {
         watch(plan, signals, requests);
     }
-    mpirun_server_close();
     return error;
 }
 
@@ -269,7 +264,7 @@ int mpirun_run_here(mpirun_plan_t *plan)
     if (error) {
         return mpirun_refuse(error);
     }
-    mpirun_jobs_open();
+    mpirun_jobs_open(plan->placement.size);
     error = mpirun_output_open();
     if (!error) {
         error = serve(plan, signals);

@@ -95,7 +95,7 @@ int mpirun_server_open(hwloc_topology_t topology, int *requests)
     *requests = request_pipe[0];
 
     /* The other data stores keep files, and the other security method calls on a daemon. */
-    setenv("PMIX_MCA_gds", "hash", 0);
+    setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 0);
 
     /* Given no topology, the server would load one with every device. */
@@ -107,11 +107,6 @@ int mpirun_server_open(hwloc_topology_t topology, int *requests)
         OPAL_PMIX_INFO(PMIX_SERVER_TOOL_SUPPORT, PMIX_BOOL, flag, false),
     };
     return check(PMIx_server_init(&module, info, OPAL_COUNT_OF(info)), "start");
-}
-
-void mpirun_server_close(void)
-{
-    PMIx_server_finalize();
 }
 
 static pmix_proc_t process_of(const char *name_space, int rank)
@@ -177,10 +172,14 @@ int mpirun_server_add_job(const char *name_space, const mpirun_placement_t *plac
     return error;
 }
 
+static void carry_on(pmix_status_t status OPAL_UNUSED, void *argument OPAL_UNUSED)
+{
+}
+
 void mpirun_server_remove_job(const char *name_space)
 {
     pmix_proc_t process = process_of(name_space, 0);
-    PMIx_server_deregister_nspace(process.nspace, NULL, NULL);
+    PMIx_server_deregister_nspace(process.nspace, carry_on, NULL);
 }
 
 int mpirun_server_variables(const char *name_space, int rank, mpirun_words_t *variables)

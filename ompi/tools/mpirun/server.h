@@ -6,9 +6,9 @@
 #include <hwloc.h>
 #include <pmix_server.h>
 
-/* Gives a descriptor that is readable while a request waits. */
+/* Gives a descriptor that is readable while a request waits. The server lasts until exit: it has no
+ * files to remove, and finalizing it can hang once it has refused a client. */
 int mpirun_server_open(hwloc_topology_t topology, int *requests);
-void mpirun_server_close(void);
 
 int mpirun_server_add_job(const char *name_space, const mpirun_placement_t *placement);
 void mpirun_server_remove_job(const char *name_space);
