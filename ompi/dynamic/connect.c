@@ -7,6 +7,7 @@
 #include "ompi/instance/instance.h"
 #include "ompi/mca/coll/collectives.h"
 #include "ompi/mpi/c/arguments.h"
+#include "opal/mca/mca.h"
 #include "opal/runtime/launcher.h"
 #include "opal/util/clock.h"
 #include "opal/util/log.h"
@@ -22,6 +23,20 @@ struct tie {
     int descriptor;
     uint64_t context;
 };
+
+static int connect_timeout;
+
+static const opal_param_t params[] = {
+    {.name = "connect_timeout",
+     .type = OPAL_PARAM_INT,
+     .storage = &connect_timeout,
+     .fallback = "120",
+     .help = "Seconds that MPI_Comm_connect waits for the server to accept, unless its info has a "
+             "timeout; 0 for ever"},
+    {0},
+};
+
+OPAL_PARAMS(mpi, params);
 
 ompi_comm_t *ompi_comm_parent;
 
@@ -79,10 +94,9 @@ static int swap(void *link, const opal_packet_t *ours, opal_packet_t *theirs)
     return error ? error : ompi_stream_swap(meeting->descriptor, ours, theirs);
 }
 
-static int meet(struct meeting meeting, const ompi_info_t *info, int root, ompi_comm_t *comm,
+static int meet(struct meeting meeting, int64_t seconds, int root, ompi_comm_t *comm,
                 ompi_comm_t **intercomm)
 {
-    int64_t seconds = ompi_info_get_number(info, "timeout", 0);
     if (seconds > 0 && seconds <= INT_MAX) {
         meeting.patience.deadline = opal_now() + (uint64_t) seconds * OPAL_SECOND;
     }
@@ -103,7 +117,7 @@ int ompi_comm_accept(const char *port_name, const ompi_info_t *info, int root, o
                      ompi_comm_t **intercomm)
 {
     struct meeting meeting = {ompi_port_accept, port_name, {.awaited = "a client to connect"}, -1};
-    return meet(meeting, info, root, comm, intercomm);
+    return meet(meeting, ompi_info_get_number(info, "timeout", 0), root, comm, intercomm);
 }
 
 int ompi_comm_connect(const char *port_name, const ompi_info_t *info, int root, ompi_comm_t *comm,
@@ -111,7 +125,8 @@ int ompi_comm_connect(const char *port_name, const ompi_info_t *info, int root, 
 {
     struct meeting meeting = {
         ompi_port_connect, port_name, {.awaited = "the server to accept"}, -1};
-    return meet(meeting, info, root, comm, intercomm);
+    return meet(meeting, ompi_info_get_number(info, "timeout", connect_timeout), root, comm,
+                intercomm);
 }
 
 static void forget_parent(void)

@@ -35,11 +35,16 @@ static void launcher_lost(size_t registration OPAL_UNUSED, pmix_status_t status 
 
 int opal_launcher_connect(pmix_proc_t *self)
 {
+    /* Unless it is given a topology, PMIx 5 discovers one. That takes 0.35 s on a GPU node, and
+     * starts the CUDA driver through hwloc's OpenCL plug-in. */
+    static pmix_topology_t empty = {.source = "hwloc"};
+    pmix_info_t no_topology = OPAL_PMIX_INFO(PMIX_TOPOLOGY2, PMIX_TOPO, topo, &empty);
+
     /* PMIx's thread inherits this mask, which keeps the program's handlers off it. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pmix_status_t status = PMIx_Init(&identity, NULL, 0);
+    pmix_status_t status = PMIx_Init(&identity, &no_topology, 1);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (status != PMIX_SUCCESS) {
         return opal_fail(OPAL_ERR_UNREACHABLE,

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-static int load(hwloc_topology_t *topology, enum hwloc_type_filter_e devices)
+int opal_topology_load(hwloc_topology_t *topology, opal_topology_detail_t detail)
 {
     /* x86 runs on every processor in turn, gl calls X displays, and the rest start GPU drivers. */
     static const char *const unwanted[] = {"x86",  "gl",   "opencl",   "cuda",
@@ -16,7 +16,17 @@ static int load(hwloc_topology_t *topology, enum hwloc_type_filter_e devices)
         hwloc_topology_set_components(*topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       unwanted[i]);
     }
-    hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_PCI_DEVICE, devices);
+#if HWLOC_API_VERSION >= 0x20800
+    hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES |
+                                            HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                                            HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+#endif
+    if (detail == OPAL_TOPOLOGY_CORES) {
+        hwloc_topology_set_cache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+        hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_DIE, HWLOC_TYPE_FILTER_KEEP_NONE);
+    } else if (detail == OPAL_TOPOLOGY_DEVICES) {
+        hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    }
     if (hwloc_topology_load(*topology) != 0) {
         int error =
             opal_fail(OPAL_ERR_SYSTEM, "hwloc could not describe this node (%s)", strerror(errno));
@@ -30,12 +40,7 @@ static int load(hwloc_topology_t *topology, enum hwloc_type_filter_e devices)
 int opal_topology(hwloc_topology_t *topology)
 {
     static hwloc_topology_t loaded;
-    int error = loaded ? OPAL_SUCCESS : load(&loaded, HWLOC_TYPE_FILTER_KEEP_NONE);
+    int error = loaded ? OPAL_SUCCESS : opal_topology_load(&loaded, OPAL_TOPOLOGY_CACHES);
     *topology = loaded;
     return error;
-}
-
-int opal_topology_with_devices(hwloc_topology_t *topology)
-{
-    return load(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
 }

@@ -3,8 +3,7 @@
 source "$SOURCE/test/support/check.sh"
 
 # shellcheck disable=SC2034 # for the scripts that source this
-subject=$PREFIX/test/launch/subject
-host=$(uname -n)
+readonly subject=$PREFIX/test/launch/subject host=$HOSTNAME
 unset "${!SLURM_@}" CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER
 
 # exits CODE COMMAND... leaves what the command printed in $output, as `fails` does.

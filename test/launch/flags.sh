@@ -49,6 +49,10 @@ printed_lines "0/1 app 0, one of 1 on $host" "0/2 app 0, one of 2 on $host" \
 succeeds mpirun -n 2 --report-paths --mca pml ob1 --mca btl self,sm "$subject" pass
 [[ $output =~ shared_memory\ +20\ +20000$'\n' && $output =~ tcp\ +0\ +0 ]] || fail "$output"
 
+# PMIx 5 would have hwloc probe every device, which starts GPU drivers.
+succeeds mpirun -n 1 env HWLOC_COMPONENTS_VERBOSE=1 "$subject" pass
+printed_exactly ""
+
 # refuses CODE TEXT ARGUMENT...
 refuses() {
     exits "$1" mpirun "${@:3}"

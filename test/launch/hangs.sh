@@ -34,4 +34,4 @@ wait "$with_timeout" || code=$?
 output=$(<timeout.log)
 printed_no "every rank has been blocked"
 printed "after its --timeout of 2 s"
-printed "rank 1: MPI is not started"
+printed "1: MPI is not started"

@@ -24,6 +24,8 @@ printed_lines "[1,"{0,1}"]<stdout>: "{one,unfinished}
 head -c 1000000 /dev/urandom >noise
 # shellcheck disable=SC2094 # both only read it
 mpirun -n 2 cat <noise | (sleep 0.5 && cmp - noise)
+succeeds sh -c 'mpirun -n 30 seq 1000 | (sleep 1 && wc -l)'
+printed_exactly 30000
 succeeds mpirun -n 2 --stdin 1 sh -c 'echo $OMPI_COMM_WORLD_RANK$(cat)' <<<" reads"
 printed_lines 0 "1 reads"
 succeeds sh -c 'mpirun -n 1 cat <&-'

@@ -54,14 +54,27 @@ static struct sets divide(hwloc_topology_t topology, hwloc_const_cpuset_t within
     return sets;
 }
 
+static bool is_cache(mpirun_level_t level)
+{
+    return level >= MPIRUN_LEVEL_L1CACHE && level <= MPIRUN_LEVEL_L3CACHE;
+}
+
+static opal_topology_detail_t detail_for(const mpirun_policy_t *policy)
+{
+    if (policy->bind_gpu) {
+        return OPAL_TOPOLOGY_DEVICES;
+    }
+    return is_cache(policy->map_by) || is_cache(policy->bind_to) ? OPAL_TOPOLOGY_CACHES
+                                                                 : OPAL_TOPOLOGY_CORES;
+}
+
 int mpirun_machine_open(mpirun_machine_t *machine, const mpirun_policy_t *policy)
 {
     /* hwloc's plug-ins bring in X11 and libxml2, which would double the time to start a job. */
     static const char plugins[] = "HWLOC_PLUGINS_PATH";
     bool user_chose = getenv(plugins) != NULL;
     setenv(plugins, "", 0);
-    int error = policy->bind_gpu ? opal_topology_with_devices(&machine->topology)
-                                 : opal_topology(&machine->topology);
+    int error = opal_topology_load(&machine->topology, detail_for(policy));
     if (!user_chose) {
         unsetenv(plugins);
     }

@@ -10,7 +10,7 @@ typedef struct mpirun_machine {
     hwloc_cpuset_t allowed;
 } mpirun_machine_t;
 
-/* Loads the topology, with devices only if the policy needs them. It lasts until exit. */
+/* Loads the topology, in no more detail than the policy needs. It lasts until exit. */
 int mpirun_machine_open(mpirun_machine_t *machine, const mpirun_policy_t *policy);
 
 /* How many objects of a level hold allowed processors. The default level means the policy's kind

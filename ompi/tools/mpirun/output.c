@@ -35,7 +35,8 @@ struct channel {
     char *held; /* the start of a line */
     size_t length, capacity;
     uint64_t held_since;
-    opal_link_t link; /* in `holding` while `length` is not zero */
+    opal_link_t link;         /* in `channels` */
+    opal_link_t holding_link; /* in `holding`, while `length` is not zero */
 };
 
 static struct sink {
@@ -50,8 +51,8 @@ static struct sink {
 
 static int events, wake_up;
 static pthread_t thread;
-static atomic_int open_channels;
-static opal_list_t holding;
+static opal_list_t channels, holding;
+static pthread_mutex_t channels_mutex = PTHREAD_MUTEX_INITIALIZER; /* not needed once closing */
 
 static void flush(struct sink *sink)
 {
@@ -105,7 +106,7 @@ static void send_held(struct channel *channel, size_t count)
     channel->length -= count;
     memmove(channel->held, channel->held + count, channel->length);
     if (channel->length == 0) {
-        opal_list_remove(&holding, &channel->link);
+        opal_list_remove(&holding, &channel->holding_link);
     }
 }
 
@@ -119,22 +120,22 @@ static void close_channel(struct channel *channel)
     }
     epoll_ctl(events, EPOLL_CTL_DEL, channel->descriptor, NULL);
     close(channel->descriptor);
+    pthread_mutex_lock(&channels_mutex);
+    opal_list_remove(&channels, &channel->link);
+    pthread_mutex_unlock(&channels_mutex);
     free(channel->held);
     free(channel->tag);
     free(channel);
-    open_channels--;
 }
 
-static void read_channel(struct channel *channel)
+/* Returns how many bytes there were, or -1 at the channel's end. */
+static ssize_t read_channel(struct channel *channel)
 {
     static char chunk[CHUNK];
     ssize_t got = read(channel->descriptor, chunk, sizeof chunk);
     if (got <= 0) {
         /* A terminal shows its end as EIO. */
-        if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
-            close_channel(channel);
-        }
-        return;
+        return got < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
     }
     size_t before = channel->length;
     channel->length += (size_t) got;
@@ -144,7 +145,7 @@ static void read_channel(struct channel *channel)
     }
     memcpy(channel->held + before, chunk, (size_t) got);
     if (before == 0) {
-        opal_list_append(&holding, &channel->link);
+        opal_list_append(&holding, &channel->holding_link);
     }
     const char *newline = memrchr(chunk, '\n', (size_t) got);
     if (newline || before == 0) {
@@ -155,47 +156,51 @@ static void read_channel(struct channel *channel)
     } else if (channel->length >= LONGEST_LINE) {
         send_held(channel, channel->length);
     }
+    return got;
 }
 
 /* A channel with more to read may only look late because our reader kept us waiting. */
-static void send_overdue(bool all)
+static void send_overdue(void)
 {
     uint64_t now = opal_now();
-    OPAL_LIST_EACH (channel, &holding, struct channel, link) {
+    OPAL_LIST_EACH (channel, &holding, struct channel, holding_link) {
         struct pollfd more = {.fd = channel->descriptor, .events = POLLIN};
-        if (all || (now - channel->held_since > channel->sink->patience && !poll(&more, 1, 0))) {
+        if (now - channel->held_since > channel->sink->patience && !poll(&more, 1, 0)) {
             send_held(channel, channel->length);
         }
     }
 }
 
-/* Once asked to close, it goes on while there is something to read, but only for so many rounds
- * past the deadline as a full pipe can need: a process that was left running may write for ever. */
+/* Takes no more than a pipe can hold: a process that was left running may write for ever. */
+static void drain(struct channel *channel)
+{
+    enum { LARGEST_PIPE = 1 << 20 };
+    for (ssize_t total = 0, got = 1; got > 0 && total < LARGEST_PIPE; total += got) {
+        got = read_channel(channel);
+    }
+    close_channel(channel);
+}
+
 static void *forward(void *unused OPAL_UNUSED)
 {
-    enum { BATCH = 64, READS_TO_EMPTY = 32 };
     uint64_t deadline = 0;
-    int late_reads = 0;
-    while (!deadline || (open_channels > 0 && late_reads <= READS_TO_EMPTY * open_channels)) {
-        struct epoll_event ready[BATCH];
+    while (!deadline || (!opal_list_is_empty(&channels) && opal_now() < deadline)) {
+        struct epoll_event ready[64];
         bool has_timer = deadline || !opal_list_is_empty(&holding);
-        int count = epoll_wait(events, ready, BATCH, has_timer ? CHECK_MILLISECONDS : -1);
+        int count =
+            epoll_wait(events, ready, OPAL_COUNT_OF(ready), has_timer ? CHECK_MILLISECONDS : -1);
         for (int i = 0; i < count; i++) {
-            if (ready[i].data.ptr) {
-                read_channel(ready[i].data.ptr);
-            } else {
+            if (!ready[i].data.ptr) {
                 deadline = opal_now() + LINGER;
+            } else if (read_channel(ready[i].data.ptr) < 0) {
+                close_channel(ready[i].data.ptr);
             }
         }
-        send_overdue(false);
-        if (deadline && opal_now() > deadline) {
-            if (count == 0) {
-                break;
-            }
-            late_reads = count < BATCH ? late_reads + count : late_reads;
-        }
+        send_overdue();
     }
-    send_overdue(true);
+    OPAL_LIST_EACH (channel, &channels, struct channel, link) {
+        drain(channel);
+    }
     return NULL;
 }
 
@@ -245,7 +250,9 @@ int mpirun_output_channel(int stream, const char *tag, int *descriptor)
     struct channel *channel = opal_alloc(1, sizeof *channel);
     *channel = (struct channel){
         .descriptor = ends[0], .sink = &sinks[stream - STDOUT_FILENO], .tag = opal_strdup(tag)};
-    open_channels++;
+    pthread_mutex_lock(&channels_mutex);
+    opal_list_append(&channels, &channel->link);
+    pthread_mutex_unlock(&channels_mutex);
     epoll_ctl(events, EPOLL_CTL_ADD, ends[0],
               &(struct epoll_event){.events = EPOLLIN, .data.ptr = channel});
     *descriptor = ends[1];

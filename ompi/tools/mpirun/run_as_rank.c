@@ -136,8 +136,9 @@ static void take_seats(opal_fields_t *rest, mpirun_plan_t *plan)
     }
     for (struct run run; opal_fields_take_exactly(rest, &run, sizeof run);) {
         plan->command.apps[run.app].count += run.count;
-        placement->seats = opal_resize(placement->seats, (size_t) (placement->size + run.count),
-                                       sizeof *placement->seats);
+        placement->seats =
+            opal_resize(placement->seats, (size_t) placement->size + (size_t) run.count,
+                        sizeof *placement->seats);
         for (int i = 0; i < run.count; i++) {
             char name[16];
             snprintf(name, sizeof name, "#%d", run.node + i * run.node_step);
