@@ -1,10 +1,11 @@
-/* More senders than a rank watches or has bell bits for keep their order under wildcards.
+/* More senders than a rank watches or has bell bits for keep their order under wildcards, and
+ * ranks that meet many others find each of them.
  *
  * run: -n 70
  */
 #include "test/p2p/transfer.h"
 
-enum { MESSAGES = 100 };
+enum { MESSAGES = 100, NEIGHBOURS = 12 };
 
 int main(int argc, char **argv)
 {
@@ -24,5 +25,13 @@ int main(int argc, char **argv)
         CHECK(data[0] == status.MPI_SOURCE && data[status.MPI_TAG] == status.MPI_SOURCE);
     }
     free(next);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int distance = 1; distance <= NEIGHBOURS; distance++) {
+        int value = world_rank();
+        int left = (value + world_size() - distance) % world_size();
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, (value + distance) % world_size(), MESSAGES, left,
+                             MESSAGES, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(value, left);
+    }
     return MPI_Finalize();
 }

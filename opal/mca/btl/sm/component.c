@@ -91,16 +91,9 @@ static void *map_part(int descriptor, size_t offset, size_t size, opal_reason_t 
     return part;
 }
 
-/* Maps the lobby and one mailbox only: whole segments would add up on a node with many ranks. */
 static bool take_mailbox(sm_peer_t *peer, int descriptor, opal_reason_t *why)
 {
     const sm_address_t *owner = &peer->address;
-    if (!peer->lobby) {
-        peer->lobby = map_part(descriptor, 0, owner->lobby_size, why);
-    }
-    if (!peer->lobby) {
-        return false;
-    }
     uint32_t taken = atomic_fetch_add(&peer->lobby->mailboxes_taken, 1);
     sm_mailbox_t *mailbox =
         taken < owner->mailbox_count
@@ -125,6 +118,10 @@ static sm_peer_t *look_up(opal_name_t name, opal_reason_t *why)
     if (!opal_job_is_local(name)) {
         return opal_decline(why, "it runs on another node");
     }
+    const sm_address_t *listed = sm_directory_find(name);
+    if (listed) {
+        return add_peer(listed);
+    }
     void *address = NULL;
     size_t length = 0;
     int error = opal_job_get(name, ADDRESS_KEY, &address, &length);
@@ -135,7 +132,8 @@ static sm_peer_t *look_up(opal_name_t name, opal_reason_t *why)
     return peer;
 }
 
-static opal_btl_endpoint_t *sm_connect(opal_name_t name, opal_reason_t *why)
+/* Maps the lobby, and perhaps one mailbox: whole segments would add up on a crowded node. */
+static sm_peer_t *visit(opal_name_t name, bool to_send, opal_reason_t *why)
 {
     sm_peer_t *peer = opal_hash_get(&peers, name);
     peer = peer ? peer : look_up(name, why);
@@ -147,9 +145,32 @@ static opal_btl_endpoint_t *sm_connect(opal_name_t name, opal_reason_t *why)
     if (error) {
         return opal_decline(why, "%s", opal_error_text(error));
     }
-    bool connected = peer->out.mailbox || take_mailbox(peer, descriptor, why);
+    if (!peer->lobby) {
+        peer->lobby = map_part(descriptor, 0, peer->address.lobby_size, why);
+    }
+    bool entered =
+        peer->lobby && (!to_send || peer->out.mailbox || take_mailbox(peer, descriptor, why));
     close(descriptor);
-    return connected ? &peer->endpoint : NULL;
+    return entered ? peer : NULL;
+}
+
+sm_lobby_t *sm_lobby_of(opal_name_t name)
+{
+    if (name == sm_self.name) {
+        return sm_lobby;
+    }
+    const sm_peer_t *peer = visit(name, false, NULL);
+    return peer ? peer->lobby : NULL;
+}
+
+static opal_btl_endpoint_t *sm_connect(opal_name_t name, opal_reason_t *why)
+{
+    sm_peer_t *peer = visit(name, true, why);
+    if (!peer) {
+        return NULL;
+    }
+    sm_directory_meet(peer);
+    return &peer->endpoint;
 }
 
 static sm_address_t plan_segment(const opal_job_t *job)
@@ -160,13 +181,14 @@ static sm_address_t plan_segment(const opal_job_t *job)
         ring /= 2;
     }
     size_t cells = opal_max_size(ring / RING_BYTES_A_CELL, LEAST_CELLS);
+    size_t lobby = sizeof(sm_lobby_t) + (size_t) job->local_size * sizeof(sm_listing_t);
     size_t mailbox = sizeof(sm_mailbox_t) + cells * sizeof(sm_cell_t) + ring;
     return (sm_address_t){.name = job->self,
                           .process = *opal_sm_self(),
                           .mailbox_count = (uint32_t) job->local_size + GUEST_MAILBOXES,
                           .cell_count = (uint32_t) cells,
                           .ring_size = (uint32_t) ring,
-                          .lobby_size = (uint32_t) page,
+                          .lobby_size = (uint32_t) opal_round_up(lobby, page),
                           .mailbox_size = (uint32_t) opal_round_up(mailbox, page)};
 }
 
@@ -188,6 +210,7 @@ static void *sm_query(opal_reason_t *why)
     /* A core dump would otherwise fill in every page of it. */
     (void) madvise(segment.base, segment.size, MADV_DONTDUMP);
     sm_lobby = segment.base;
+    sm_lobby->directory_exists = opal_job()->local_rank == 0;
     senders = opal_alloc(sm_self.mailbox_count, sizeof(sm_peer_t *));
     module = (opal_btl_t){.path = OPAL_PATH_SHARED_MEMORY,
                           .start = sm_start,

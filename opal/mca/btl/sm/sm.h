@@ -28,9 +28,16 @@ typedef struct sm_address {
     uint32_t lobby_size, mailbox_size;
 } sm_address_t;
 
+typedef struct sm_listing {
+    sm_address_t address;
+    atomic_bool present;
+} sm_listing_t;
+
 typedef struct sm_lobby {
     SM_APART _Atomic uint64_t bell; /* bit b: look in the mailboxes b, b + 64 and so on */
     _Atomic uint32_t mailboxes_taken;
+    atomic_bool directory_exists;      /* the owner has heard so */
+    SM_APART sm_listing_t directory[]; /* by local rank; only the first rank's is used */
 } sm_lobby_t;
 
 typedef struct sm_cell {
@@ -98,6 +105,17 @@ void sm_tend_cache(void);
 
 /* The peer in one of our own mailboxes, or NULL if none has finished moving in. */
 sm_peer_t *sm_sender_in(uint32_t mailbox);
+
+/* A peer's lobby, mapped for good, or NULL. */
+sm_lobby_t *sm_lobby_of(opal_name_t name);
+
+/* directory.c */
+
+/* Trades news with a peer that we have just connected to. */
+void sm_directory_meet(const sm_peer_t *peer);
+
+/* The address of a process on this node, or NULL if it is not listed. */
+const sm_address_t *sm_directory_find(opal_name_t name);
 
 /* mailbox.c */
 
