@@ -29,7 +29,9 @@ static void check_bad_arguments(void)
     CHECK_CLASS(MPI_Allreduce(in, out, 1, MPI_FLOAT, MPI_BXOR, world), MPI_ERR_OP);
     CHECK_CLASS(MPI_Allreduce(in, out, 1, MPI_INT, MPI_REPLACE, world), MPI_ERR_OP);
     CHECK_CLASS(MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
-    CHECK_CLASS(MPI_Allreduce(in, in, 2, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Allgather(out + rank, 1, MPI_INT, out, 1, MPI_INT, world), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Scatter(in, 1, MPI_INT, in + rank, 1, MPI_INT, rank, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Alltoall(in, 1, MPI_INT, in, 1, MPI_INT, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allgatherv(in, 1, MPI_INT, out, counts, places, MPI_INT, world), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Allgatherv(in, 1, MPI_INT, out, NULL, places, MPI_INT, world), MPI_ERR_ARG);

@@ -101,7 +101,10 @@ static void check_maxloc(void)
         int index;
     } pairs[2] = {{lane.rank, lane.rank}, {-lane.rank, lane.rank}};
     void *in = memory_duplicate(MEMORY_DEVICE, pairs, sizeof pairs);
-    MPIX_Allreduce_enqueue(in, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, lane.comm);
+    MPI_Comm copy; /* which has the same stream */
+    MPI_Comm_dup(lane.comm, &copy);
+    MPIX_Allreduce_enqueue(in, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, copy);
+    MPI_Comm_free(&copy);
     lane_wait(&lane);
     CHECK(pairs[0].value == 2 && pairs[0].index == 2 && pairs[1].value == 0 && pairs[1].index == 0);
     memory_free(in);

@@ -47,6 +47,27 @@ static void check_plain_stream(int rank)
     CHECK_CLASS(MPIX_Stream_free(&stream), MPI_SUCCESS);
 }
 
+/* Rank 1 makes no MPI call until its thread has received the message. */
+static void check_progress_thread(int rank)
+{
+    static volatile int word;
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        usleep(5000);
+        MPI_Ssend(&(int){7}, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        return;
+    }
+    CHECK_CLASS(MPIX_Start_progress_thread(MPIX_STREAM_NULL), MPI_SUCCESS);
+    MPI_Irecv((void *) &word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    while (word != 7) {
+        usleep(100);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_CLASS(MPIX_Stop_progress_thread(MPIX_STREAM_NULL), MPI_SUCCESS);
+}
+
 int main(int argc, char **argv)
 {
     int rank, supported = -1;
@@ -62,6 +83,7 @@ int main(int argc, char **argv)
     check_bad_streams(info);
     MPI_Info_free(&info);
     check_plain_stream(rank);
+    check_progress_thread(rank);
     MPI_Finalize();
     return 0;
 }

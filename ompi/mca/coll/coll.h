@@ -85,8 +85,9 @@ enum { OMPI_COLL_PASS = INT_MAX };
 /* What a component's query returns. Any member may be NULL, but `attach` and `run` go together. */
 typedef struct ompi_coll_module {
     /* Called by every member at its first blocking collective on an intracommunicator of two or
-     * more ranks. It gives the module's state, or NULL; all members must decide alike. It may wait,
-     * and may use collectives.h on `comm`, which reaches only the modules below this one. */
+     * more ranks that has no stream. It gives the module's state, or NULL; all members must decide
+     * alike. It may wait, and may use collectives.h on `comm`, which reaches only the modules below
+     * this one. */
     void *(*attach)(ompi_comm_t *comm);
 
     /* Runs a blocking call to its end. Either all members pass it on, or none. Collectives that it

@@ -12,10 +12,6 @@ void ompi_coll_close(void);
 /* Frees what the framework keeps for a communicator. Not collective. */
 void ompi_coll_forget(ompi_comm_t *comm);
 
-/* Has a new communicator run its blocking collectives as schedules too, so that they match those
- * which other ranks enqueue on streams. All members call it. */
-void ompi_coll_schedule_all(ompi_comm_t *comm);
-
 int ompi_coll_barrier(ompi_comm_t *comm);
 int ompi_coll_bcast(void *data, size_t bytes, int root, ompi_comm_t *comm);
 int ompi_coll_allreduce(const void *in, void *out, size_t count, MPI_Datatype datatype, MPI_Op op,

@@ -11,6 +11,7 @@ int ompi_gpu_query_support(int type, int *is_supported);
 int ompi_stream_create(const ompi_info_t *info, MPIX_Stream *handle);
 int ompi_stream_free(MPIX_Stream *handle);
 int ompi_stream_comm_create(ompi_comm_t *comm, MPIX_Stream handle, ompi_comm_t **copy);
+int ompi_stream_keep_thread(MPIX_Stream handle, bool keep);
 
 /* Fails unless operations can be enqueued on it. */
 int ompi_stream_check_comm(const ompi_comm_t *comm);

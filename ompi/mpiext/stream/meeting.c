@@ -47,6 +47,7 @@ static int alert_helper(void)
         opal_progress_thread_stop(false);
     }
     helper.present = helper.alert = true;
+    ompi_operations_keep_spare(true);
     opal_poller_add(&poller);
     return MPI_SUCCESS;
 }
@@ -61,6 +62,7 @@ static void relax_helper(bool needed)
     }
     helper.present = needed;
     helper.alert = false;
+    ompi_operations_keep_spare(false);
     if (!needed) {
         opal_poller_remove(&poller);
     }

@@ -26,12 +26,31 @@ static const opal_param_t params[] = {
 };
 OPAL_PARAMS(mpi_stream, params);
 
+/* The largest unpinned image of late. Fresh pages cost more than the copy that fills them. */
+static opal_buffer_t spare;
+static bool keeps_spare;
+
+void ompi_operations_keep_spare(bool keep)
+{
+    keeps_spare = keep;
+    if (!keep && spare.address) {
+        opal_scratch_put(&spare);
+        spare = (opal_buffer_t){0};
+    }
+}
+
 static void destroy(ompi_object_t *object)
 {
     ompi_operation_t *operation = (ompi_operation_t *) object;
     ompi_release(operation->run);
     ompi_release(operation->pattern);
     free(operation->data.buffers);
+    if (!ompi_operation_is_pinned(operation) && operation->image.address &&
+        operation->image.count > spare.count && keeps_spare) {
+        opal_buffer_t smaller = spare;
+        spare = operation->image;
+        operation->image = smaller;
+    }
     if (operation->image.address) {
         opal_scratch_put(&operation->image);
     }
@@ -202,7 +221,11 @@ static void complete_pattern(ompi_operation_t *operation, ompi_status_t status, 
 char *ompi_operation_image(ompi_operation_t *operation)
 {
     opal_buffer_t *image = &operation->image;
-    if (!image->address && !operation->lacks_image) {
+    if (!image->address && !operation->lacks_image && spare.count >= image->count &&
+        spare.count / 2 < image->count) {
+        image->address = spare.address;
+        spare = (opal_buffer_t){0};
+    } else if (!image->address && !operation->lacks_image) {
         operation->lacks_image = opal_scratch_get(image, image->count, image) != OPAL_SUCCESS;
     }
     return image->address;

@@ -46,6 +46,9 @@ static inline bool ompi_operation_is_pinned(const ompi_operation_t *operation)
     return operation->image.memory.kind == OPAL_MEMORY_PINNED;
 }
 
+/* Says whether more operations are likely soon, so that memory is worth keeping for them. */
+void ompi_operations_keep_spare(bool keep);
+
 /* The rest is called as the stream reaches each point. */
 
 /* The image, or NULL if there is no memory for it; then the run fails. */

@@ -5,7 +5,6 @@
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/info/info.h"
 #include "ompi/instance/instance.h"
-#include "ompi/mca/coll/collectives.h"
 #include "ompi/mpi/c/arguments.h"
 #include "ompi/mpiext/stream/calls.h"
 #include "opal/mca/mca.h"
@@ -16,6 +15,7 @@
 static const ompi_object_kind_t STREAM_KIND = (ompi_object_kind_t) 0x0ba11e80;
 
 static size_t window_size;
+static int threads_kept;
 
 static const opal_param_t params[] = {
     {"window", OPAL_PARAM_SIZE, &window_size, "2m",
@@ -90,6 +90,9 @@ static int drain_all(ompi_session_t *session)
 
 static void close_all(void)
 {
+    for (; threads_kept > 0; threads_kept--) {
+        opal_progress_thread_stop(false);
+    }
     while (!opal_list_is_empty(&ompi_open_streams)) {
         ompi_stream_t *stream = OPAL_LIST_ITEM(ompi_open_streams.first, ompi_stream_t, link);
         close_device(stream);
@@ -126,6 +129,13 @@ static void destroy(ompi_object_t *object)
     free(object);
 }
 
+static ompi_stream_t *new_stream(void)
+{
+    ompi_stream_t *stream = opal_alloc(1, sizeof(ompi_stream_t));
+    ompi_object_init(&stream->object, STREAM_KIND, destroy);
+    return stream;
+}
+
 int ompi_stream_create(const ompi_info_t *info, MPIX_Stream *handle)
 {
     *handle = MPIX_STREAM_NULL;
@@ -134,8 +144,7 @@ int ompi_stream_create(const ompi_info_t *info, MPIX_Stream *handle)
         return opal_fail(MPI_ERR_INFO_VALUE,
                          "the stream's type is \"%s\", and only \"cudaStream_t\" is known", type);
     }
-    ompi_stream_t *stream = opal_alloc(1, sizeof(ompi_stream_t));
-    ompi_object_init(&stream->object, STREAM_KIND, destroy);
+    ompi_stream_t *stream = new_stream();
     int error = type ? open_device(stream, info) : MPI_SUCCESS;
     if (error) {
         ompi_release(stream);
@@ -168,6 +177,7 @@ int ompi_stream_free(MPIX_Stream *handle)
     return error;
 }
 
+/* A rank that gives no stream gets one with no type, so that all agree on having one. */
 int ompi_stream_comm_create(ompi_comm_t *comm, MPIX_Stream handle, ompi_comm_t **copy)
 {
     ompi_stream_t *stream = NULL;
@@ -175,8 +185,24 @@ int ompi_stream_comm_create(ompi_comm_t *comm, MPIX_Stream handle, ompi_comm_t *
     error = error ? error : ompi_comm_dup(comm, NULL, copy);
     if (!error) {
         ompi_retain(stream);
-        (*copy)->stream = stream;
-        ompi_coll_schedule_all(*copy);
+        ompi_release((*copy)->stream);
+        (*copy)->stream = stream ? stream : new_stream();
+    }
+    return error;
+}
+
+/* One thread serves all streams, and enqueued operations start it by themselves. */
+int ompi_stream_keep_thread(MPIX_Stream handle, bool keep)
+{
+    ompi_stream_t *stream = NULL;
+    int error = handle == MPIX_STREAM_NULL ? MPI_SUCCESS : find_stream(handle, &stream);
+    if (!error && keep) {
+        error = opal_progress_thread_start(false);
+        threads_kept += !error;
+        ompi_instance_at_close(close_all);
+    } else if (!error && threads_kept > 0) {
+        opal_progress_thread_stop(false);
+        threads_kept--;
     }
     return error;
 }

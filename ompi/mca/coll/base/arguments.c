@@ -123,6 +123,23 @@ static void take_block(ompi_coll_side_t *side, const ompi_coll_side_t *other, in
     side->first = ompi_coll_block(other, index);
 }
 
+/* Catches the usual way to ask for MPI_IN_PLACE wrongly. */
+static inline int check_distinct(const ompi_coll_side_t *send, int send_index,
+                                 const ompi_coll_side_t *receive, int receive_index)
+{
+    if (send_index >= send->block_count || receive_index >= receive->block_count) {
+        return MPI_SUCCESS;
+    }
+    opal_buffer_t from = ompi_coll_block(send, send_index);
+    opal_buffer_t to = ompi_coll_block(receive, receive_index);
+    if (OPAL_LIKELY(opal_buffer_first_byte(&from) != opal_buffer_first_byte(&to)) ||
+        opal_buffer_bytes(&from) == 0 || opal_buffer_bytes(&to) == 0) {
+        return MPI_SUCCESS;
+    }
+    return opal_fail(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same memory. To work in place, "
+                                     "pass MPI_IN_PLACE for one of them.");
+}
+
 static int describe_bcast(const ompi_coll_arguments_t *arguments, ompi_coll_call_t *call)
 {
     int count = call->root == MPI_PROC_NULL ? 0 : 1;
@@ -142,7 +159,9 @@ static int describe_gather(const ompi_coll_arguments_t *arguments, bool at_root,
         take_block(&call->send, &call->receive, comm->rank);
         return MPI_SUCCESS;
     }
-    return error ? error : describe_send(arguments, sending, call);
+    error = error ? error : describe_send(arguments, sending, call);
+    return error || comm->is_inter ? error
+                                   : check_distinct(&call->send, 0, &call->receive, comm->rank);
 }
 
 static int describe_scatter(const ompi_coll_arguments_t *arguments, ompi_coll_call_t *call)
@@ -155,25 +174,8 @@ static int describe_scatter(const ompi_coll_arguments_t *arguments, ompi_coll_ca
         take_block(&call->receive, &call->send, comm->rank);
         return MPI_SUCCESS;
     }
-    return error ? error : describe_receive(arguments, ompi_coll_faces_root(call->root), call);
-}
-
-/* Catches the usual way to ask for MPI_IN_PLACE wrongly. With a single item to reduce, programs
- * have long got away with it. */
-static inline int check_overlap(ompi_coll_call_t *call)
-{
-    const opal_buffer_t *send = &call->send.first, *receive = &call->receive.first;
-    if (!call->send.block_count || !call->receive.block_count || call->send.blocks ||
-        OPAL_LIKELY(send->address != receive->address) || send->layout != receive->layout ||
-        opal_buffer_bytes(send) == 0) {
-        return MPI_SUCCESS;
-    }
-    if (call->op && send->count == 1 && !call->comm->is_inter) {
-        call->in_place = true;
-        return MPI_SUCCESS;
-    }
-    return opal_fail(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same buffer; to work in place, "
-                                     "pass MPI_IN_PLACE as sendbuf");
+    error = error ? error : describe_receive(arguments, ompi_coll_faces_root(call->root), call);
+    return error ? error : check_distinct(&call->send, comm->rank, &call->receive, 0);
 }
 
 /* For kinds whose two sides have the same blocks, if they have any. */
@@ -190,7 +192,7 @@ static inline int describe_alike(const ompi_coll_arguments_t *arguments, int sen
         return MPI_SUCCESS;
     }
     error = describe_send(arguments, send_count, call);
-    return error ? error : check_overlap(call);
+    return error ? error : check_distinct(&call->send, 0, &call->receive, 0);
 }
 
 static int describe_reduce_scatter(const ompi_coll_arguments_t *arguments, ompi_coll_call_t *call)
@@ -199,7 +201,7 @@ static int describe_reduce_scatter(const ompi_coll_arguments_t *arguments, ompi_
     if (arguments->send.address != MPI_IN_PLACE || comm->is_inter) {
         int error = describe_send(arguments, comm->size, call);
         error = error ? error : describe_receive(arguments, 1, call);
-        return error ? error : check_overlap(call);
+        return error ? error : check_distinct(&call->send, 0, &call->receive, 0);
     }
     call->in_place = true;
     ompi_coll_data_t all = arguments->send;

@@ -89,16 +89,12 @@ void ompi_coll_forget(ompi_comm_t *comm)
     free(coll);
 }
 
-void ompi_coll_schedule_all(ompi_comm_t *comm)
-{
-    state_of(comm)->modules_asked = true;
-}
-
+/* With a stream, blocking calls are schedules too, to match those that other ranks enqueue. */
 static OPAL_COLD void attach_modules(ompi_comm_t *comm)
 {
     struct ompi_coll_comm *coll = state_of(comm);
     coll->modules_asked = true;
-    if (comm->is_inter || comm->size == 1) {
+    if (comm->is_inter || comm->size == 1 || comm->stream) {
         return;
     }
     for (int i = selected_count - 1; i >= 0; i--) {

@@ -10,7 +10,7 @@
 static size_t host_reduce_limit;
 
 static const opal_param_t params[] = {
-    {"host_reduce_limit", OPAL_PARAM_SIZE, &host_reduce_limit, "16k",
+    {"host_reduce_limit", OPAL_PARAM_SIZE, &host_reduce_limit, "128k",
      "Largest device buffer that a scheduled reduction copies to the host and reduces there, "
      "instead of launching a kernel in each round"},
     {0},
