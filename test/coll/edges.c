@@ -32,6 +32,7 @@ static void check_bad_arguments(void)
     CHECK_CLASS(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allgather(out + rank, 1, MPI_INT, out, 1, MPI_INT, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Scatter(in, 1, MPI_INT, in + rank, 1, MPI_INT, rank, world), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Exscan(in, in, 1, MPI_INT, MPI_SUM, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Alltoall(in, 1, MPI_INT, in, 1, MPI_INT, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allgatherv(in, 1, MPI_INT, out, counts, places, MPI_INT, world), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Allgatherv(in, 1, MPI_INT, out, NULL, places, MPI_INT, world), MPI_ERR_ARG);
@@ -209,6 +210,22 @@ static void check_cancel_is_refused(void)
     CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
 }
 
+/* The standard asks for one order, but programs rely on the two forms being counted apart. */
+static void check_forms_do_not_meet(void)
+{
+    int sum = rank, largest = rank;
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, world, &request);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &largest, 1, MPI_INT, MPI_MAX, world);
+    if (rank != 0) {
+        MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, world, &request);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == 10 && largest == RANKS - 1);
+}
+
 /* A collective's messages are invisible to the program's own receives. */
 static void check_wildcards_see_nothing(void)
 {
@@ -242,6 +259,7 @@ int main(int argc, char **argv)
     check_equal_bits(LARGE);
     check_barrier_waits();
     check_one_way_graph();
+    check_forms_do_not_meet();
     check_wildcards_see_nothing();
     MPI_Comm_free(&world);
     MPI_Finalize();

@@ -115,7 +115,7 @@ typedef enum ompi_coll_form {
     OMPI_COLL_NONBLOCKING,
     OMPI_COLL_PERSISTENT,
     /* These two give a persistent request that is only for launching, and whose runs match the
-     * other ranks' non-blocking or scheduled calls. It counts as one such call now, or as one at
+     * other ranks' blocking calls. It counts as one such call now, or as one at
      * each launch. */
     OMPI_COLL_POSTPONED,
     OMPI_COLL_REPLAYED,

@@ -217,8 +217,10 @@ static int describe_reduce_scatter(const ompi_coll_arguments_t *arguments, ompi_
 static int describe_exscan(const ompi_coll_arguments_t *arguments, ompi_coll_call_t *call)
 {
     bool receiving = call->comm->rank > 0;
-    int error =
-        describe_alike(arguments, 1, receiving || arguments->send.address == MPI_IN_PLACE, call);
+    const void *in = arguments->send.address;
+    /* If the other ranks refuse their buffers as the same, rank 0 must not go ahead alone. */
+    bool needed = receiving || in == MPI_IN_PLACE || in == arguments->receive.address;
+    int error = describe_alike(arguments, 1, needed, call);
     call->receive.block_count = receiving;
     return error;
 }

@@ -308,7 +308,8 @@ static int launch(ompi_request_t *request, void *image, ompi_request_t **run)
 {
     const collective_t *collective = (collective_t *) request;
     const ompi_coll_call_t *saved = &collective->call;
-    int tag = collective->tag == NO_TAG ? ompi_coll_next_tag(saved->comm, false) : collective->tag;
+    int tag = collective->tag == NO_TAG ? ompi_coll_next_tag(saved->comm, OMPI_COLL_REPLAYED)
+                                        : collective->tag;
     ompi_coll_call_t call =
         image ? ompi_coll_call_on_image(saved, image) : ompi_coll_call_save(saved);
     *run = run_once(&call, tag);
@@ -323,14 +324,13 @@ ompi_request_t *ompi_coll_request(const ompi_coll_call_t *call, ompi_coll_form_t
                                                    .describe = describe,
                                                    .list_data = list_data,
                                                    .launch = launch};
-    bool persistent = form == OMPI_COLL_PERSISTENT;
-    int tag = form == OMPI_COLL_REPLAYED ? NO_TAG : ompi_coll_next_tag(call->comm, persistent);
+    int tag = form == OMPI_COLL_REPLAYED ? NO_TAG : ompi_coll_next_tag(call->comm, form);
     if (form == OMPI_COLL_NONBLOCKING) {
         return run_once(call, tag);
     }
     collective_t *collective = make(call, tag, &methods);
     collective->call = ompi_coll_call_save(call);
-    if (persistent) {
+    if (form == OMPI_COLL_PERSISTENT) {
         plan(collective, call);
     }
     return &collective->request;
@@ -338,5 +338,6 @@ ompi_request_t *ompi_coll_request(const ompi_coll_call_t *call, ompi_coll_form_t
 
 int ompi_coll_run_scheduled(const ompi_coll_call_t *call)
 {
-    return ompi_request_finish(ompi_coll_request(call, OMPI_COLL_NONBLOCKING), NULL);
+    int tag = ompi_coll_next_tag(call->comm, OMPI_COLL_BLOCKING);
+    return ompi_request_finish(run_once(call, tag), NULL);
 }

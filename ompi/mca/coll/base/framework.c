@@ -7,7 +7,7 @@
 #include "opal/mca/mca.h"
 #include "opal/util/alloc.h"
 
-enum { MOST_MODULES = 8 };
+enum { MOST_MODULES = 8, SERIES_COUNT = OMPI_COLL_PERSISTENT + 1 };
 
 struct attachment {
     int (*run)(const ompi_coll_call_t *call, void *state);
@@ -19,7 +19,7 @@ struct ompi_coll_comm {
     bool modules_asked;
     int attachment_count;
     struct attachment attachments[MOST_MODULES]; /* lowest priority first */
-    unsigned schedules_made[2];                  /* indexed by whether they are persistent */
+    uint64_t schedules_made[SERIES_COUNT];
     ompi_comm_t *comm;
     opal_link_t link;
 };
@@ -128,10 +128,13 @@ void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_shape_t *shape)
     planner->plan(schedule, shape);
 }
 
-int ompi_coll_next_tag(ompi_comm_t *comm, bool persistent)
+int ompi_coll_next_tag(ompi_comm_t *comm, ompi_coll_form_t form)
 {
-    unsigned serial = state_of(comm)->schedules_made[persistent]++;
-    return (int) (serial % ((unsigned) ompi_pml.tag_limit / 4) * 4) + (persistent ? 2 : 0);
+    enum { TAGS_PER_SERIAL = 2 * SERIES_COUNT };
+    int series = form <= OMPI_COLL_PERSISTENT ? (int) form : OMPI_COLL_BLOCKING;
+    uint64_t serial = state_of(comm)->schedules_made[series]++;
+    return (int) (serial % (uint64_t) (ompi_pml.tag_limit / TAGS_PER_SERIAL)) * TAGS_PER_SERIAL +
+           2 * series;
 }
 
 const char *ompi_coll_kind_name(ompi_coll_kind_t kind)

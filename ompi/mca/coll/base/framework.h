@@ -7,6 +7,6 @@
 void ompi_coll_plan(ompi_schedule_t *schedule, const ompi_coll_shape_t *shape);
 
 /* An even tag for the next schedule on a communicator; the odd one after it is the schedule's too.
- * Persistent collectives may be started in any order, so each keeps the tag that it is made with,
- * from a range that the others never reach. */
-int ompi_coll_next_tag(ompi_comm_t *comm, bool persistent);
+ * Blocking, non-blocking and persistent calls are each counted by themselves. Persistent ones may
+ * be started in any order, so each keeps the tag that it is made with. */
+int ompi_coll_next_tag(ompi_comm_t *comm, ompi_coll_form_t form);
