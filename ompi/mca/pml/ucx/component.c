@@ -4,8 +4,6 @@
 #include "ompi/instance/instance.h"
 #include "opal/mca/mca.h"
 
-#include <stdlib.h>
-
 ucx_settings_t ucx_settings;
 
 static const opal_param_t params[] = {
@@ -33,15 +31,6 @@ static int ucx_expect_other_jobs(void)
 }
 
 static bool world_has_ended;
-
-/* UCX's own destructors run after CUDA has shut down, and complain of whatever is left for them.
- * A program that has still to finalize, from a later exit handler, keeps its worker. */
-static void close_worker_at_exit(void)
-{
-    if (!ompi_instance.open) {
-        ucx_worker_close();
-    }
-}
 
 static int note_finalize(ompi_session_t *session)
 {
@@ -81,11 +70,8 @@ static void *ucx_query(opal_reason_t *why)
     if (opal_job()->size > 1 << UCX_RANK_BITS) {
         return opal_decline(why, "its tags have room for %d ranks", 1 << UCX_RANK_BITS);
     }
-    if (!ucx_worker) {
-        if (!ucx_worker_open(demanded, why)) {
-            return NULL;
-        }
-        atexit(close_worker_at_exit);
+    if (!ucx_worker && !ucx_worker_open(demanded, why)) {
+        return NULL;
     }
     ompi_instance_at_finalize(note_finalize);
     opal_poller_add(&poller);

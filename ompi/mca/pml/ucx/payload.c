@@ -95,28 +95,24 @@ static int choose_scratch(ucx_payload_t *payload, const ompi_envelope_t *envelop
     return error;
 }
 
-int ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t *buffer,
-                     const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
+int ucx_payload_adapt(ucx_payload_t *payload, const opal_buffer_t *buffer,
+                      const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
 {
     payload->user = *buffer;
-    payload->has_scratch = false;
     opal_layout_retain(buffer->layout);
-    int error = opal_buffer_on_host(buffer) ? OPAL_SUCCESS : choose_scratch(payload, envelope);
+    if (opal_buffer_on_host(buffer)) {
+        return describe_scattered(&payload->user, arguments);
+    }
+    int error = choose_scratch(payload, envelope);
     const opal_buffer_t *given = payload->has_scratch ? &payload->scratch : buffer;
-
-    /* Naming the type spares UCX a lookup in a cache that misses late or static CUDA. */
-    arguments->parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-    arguments->parameters.memory_type =
-        opal_buffer_on_host(given) ? UCS_MEMORY_TYPE_HOST : UCS_MEMORY_TYPE_CUDA;
     arguments->address = opal_buffer_first_byte(given);
-    arguments->count = opal_buffer_bytes(buffer);
-    if (!error && arguments->count > 0 && !opal_buffer_is_contiguous(given)) {
-        error = describe_scattered(&payload->user, arguments);
+    if (!opal_buffer_on_host(given)) {
+        arguments->parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
     }
     return error;
 }
 
-void ucx_payload_close(ucx_payload_t *payload)
+void ucx_payload_release(ucx_payload_t *payload)
 {
     if (payload->has_scratch) {
         opal_scratch_put(&payload->scratch);

@@ -55,21 +55,28 @@ static void transfer_destroy(ompi_object_t *object)
     opal_pool_put(&transfers, transfer);
 }
 
-static void transfer_end(struct transfer *transfer, int error)
+static inline void transfer_end(struct transfer *transfer, int error)
 {
     ucx_payload_close(&transfer->payload);
     ompi_request_complete(&transfer->request, error);
 }
 
-static int transfer_begin(const ompi_request_methods_t *methods, const opal_buffer_t *buffer,
-                          const ompi_envelope_t *envelope, ucx_arguments_t *arguments,
-                          struct transfer **made)
+static inline struct transfer *transfer_new(const ompi_request_methods_t *methods,
+                                            const ompi_envelope_t *envelope)
 {
-    struct transfer *transfer = *made = opal_pool_get(&transfers);
+    struct transfer *transfer = opal_pool_get(&transfers);
     ompi_request_init(&transfer->request, methods, &envelope->comm->scope, transfer_destroy);
-    ompi_request_activate(&transfer->request);
     ompi_retain(envelope->comm);
     transfer->envelope = *envelope;
+    return transfer;
+}
+
+static inline int transfer_begin(const ompi_request_methods_t *methods, const opal_buffer_t *buffer,
+                                 const ompi_envelope_t *envelope, ucx_arguments_t *arguments,
+                                 struct transfer **made)
+{
+    struct transfer *transfer = *made = transfer_new(methods, envelope);
+    ompi_request_activate(&transfer->request);
     transfer->in_ucx = true;
 
     int error = ucx_payload_open(&transfer->payload, buffer, envelope, arguments);
@@ -116,18 +123,31 @@ static int fill_scratch(const ucx_payload_t *payload, size_t bytes)
     return opal_copy(&payload->scratch, 0, &payload->user, 0, bytes);
 }
 
-int ucx_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
-                   ompi_request_t **request)
+/* The whole of a short send, if UCX has room for it now. */
+static inline bool send_at_once(ucp_ep_h endpoint, const opal_buffer_t *buffer,
+                                const ompi_envelope_t *envelope)
 {
-    static const ompi_request_methods_t methods = {.describe = describe_send};
-    ucp_ep_h endpoint;
-    int error = ucx_endpoint(ompi_group_member(envelope->comm->peers, envelope->peer), &endpoint);
-    if (error) {
-        return error;
+    static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE |
+                                                                   UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+                                                   .memory_type = UCS_MEMORY_TYPE_HOST};
+    size_t bytes = opal_buffer_bytes(buffer);
+    if (envelope->synchronous || !ucx_is_plain_host(buffer) ||
+        ucp_tag_send_nbx(endpoint, opal_buffer_first_byte(buffer), bytes,
+                         tag_of(envelope, envelope->comm->rank), &parameters)) {
+        return false;
     }
+    opal_path_count(OPAL_PATH_UCX, bytes);
+    return true;
+}
+
+static const ompi_request_methods_t send_methods = {.describe = describe_send};
+
+static int start_slowly(ucp_ep_h endpoint, const opal_buffer_t *buffer,
+                        const ompi_envelope_t *envelope, ompi_request_t **request)
+{
     struct transfer *transfer;
     ucx_arguments_t arguments;
-    error = transfer_begin(&methods, buffer, envelope, &arguments, &transfer);
+    int error = transfer_begin(&send_methods, buffer, envelope, &arguments, &transfer);
     if (!error && transfer->payload.has_scratch) {
         error = fill_scratch(&transfer->payload, arguments.count);
     }
@@ -145,10 +165,29 @@ int ucx_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
     return MPI_SUCCESS;
 }
 
+int ucx_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                   ompi_request_t **request)
+{
+    ucp_ep_h endpoint;
+    int error = ucx_endpoint(ompi_group_member(envelope->comm->peers, envelope->peer), &endpoint);
+    if (error || !send_at_once(endpoint, buffer, envelope)) {
+        return error ? error : start_slowly(endpoint, buffer, envelope, request);
+    }
+    *request = &transfer_new(&send_methods, envelope)->request;
+    (*request)->active = true;
+    (*request)->complete = true;
+    return MPI_SUCCESS;
+}
+
 int ucx_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope)
 {
+    ucp_ep_h endpoint;
+    int error = ucx_endpoint(ompi_group_member(envelope->comm->peers, envelope->peer), &endpoint);
+    if (error || send_at_once(endpoint, buffer, envelope)) {
+        return error;
+    }
     ompi_request_t *request;
-    int error = ucx_start_send(buffer, envelope, &request);
+    error = start_slowly(endpoint, buffer, envelope, &request);
     return error ? error : ompi_request_finish(request, NULL);
 }
 
@@ -188,7 +227,7 @@ static void received(void *handle, ucs_status_t outcome, const ucp_tag_recv_info
 
     if (outcome == UCS_ERR_MESSAGE_TRUNCATED) {
         size_t length = status->bytes;
-        status->bytes = opal_buffer_bytes(&payload->user);
+        status->bytes = payload->bytes;
         transfer_end(transfer, ompi_pml_truncated(status, length, status->bytes));
     } else if (outcome == UCS_OK && payload->has_scratch) {
         opal_work_open(&transfer->unpacking, unpacked);

@@ -32,9 +32,6 @@ extern bool ucx_has_cuda;
 /* Starts UCX and offers our address. Unless `demanded`, declines if it has no fast device. */
 bool ucx_worker_open(bool demanded, opal_reason_t *why);
 
-/* For the process's exit. Does nothing in a forked child. */
-void ucx_worker_close(void);
-
 /* Call it on meeting device memory: tells the user if a choice of GPU came too late. */
 void ucx_check_visible_devices(void);
 
@@ -45,7 +42,13 @@ int ucx_endpoint(opal_name_t peer, ucp_ep_h *endpoint);
 void ucx_worker_flush(void);
 
 /* An error code for a status, or success. */
-int ucx_error(ucs_status_t status, const char *action);
+static inline int ucx_error(ucs_status_t status, const char *action)
+{
+    if (OPAL_LIKELY(status == UCS_OK)) {
+        return OPAL_SUCCESS;
+    }
+    return opal_fail(OPAL_ERR_OTHER, "UCX could not %s (%s)", action, ucs_status_string(status));
+}
 
 /* context.c */
 
@@ -61,9 +64,10 @@ static inline uint64_t ucx_comm_id(const ompi_comm_t *comm)
 
 /* A buffer in a form that UCX can take: the user's own memory, or scratch that stands in for it. */
 typedef struct ucx_payload {
-    opal_buffer_t user;
-    opal_buffer_t scratch;
+    size_t bytes;
+    bool is_plain; /* contiguous host memory, for which the buffers below are not set */
     bool has_scratch;
+    opal_buffer_t user, scratch;
 } ucx_payload_t;
 
 /* What to pass to a UCX call. */
@@ -73,10 +77,38 @@ typedef struct ucx_arguments {
     ucp_request_param_t parameters;
 } ucx_arguments_t;
 
+static inline bool ucx_is_plain_host(const opal_buffer_t *buffer)
+{
+    return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
+}
+
+int ucx_payload_adapt(ucx_payload_t *payload, const opal_buffer_t *buffer,
+                      const ompi_envelope_t *envelope, ucx_arguments_t *arguments);
+void ucx_payload_release(ucx_payload_t *payload);
+
 /* The payload must not move until it is closed. Copying to or from scratch is the caller's job. */
-int ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t *buffer,
-                     const ompi_envelope_t *envelope, ucx_arguments_t *arguments);
-void ucx_payload_close(ucx_payload_t *payload);
+static inline int ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t *buffer,
+                                   const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
+{
+    payload->bytes = opal_buffer_bytes(buffer);
+    payload->is_plain = payload->bytes == 0 || ucx_is_plain_host(buffer);
+    payload->has_scratch = false;
+
+    /* Naming the type spares UCX a lookup in a cache that misses late or static CUDA. */
+    arguments->parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    arguments->parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+    arguments->address = opal_buffer_first_byte(buffer);
+    arguments->count = payload->bytes;
+    return payload->is_plain ? OPAL_SUCCESS
+                             : ucx_payload_adapt(payload, buffer, envelope, arguments);
+}
+
+static inline void ucx_payload_close(ucx_payload_t *payload)
+{
+    if (!payload->is_plain) {
+        ucx_payload_release(payload);
+    }
+}
 
 /* transfer.c, as in ompi_pml_t */
 

@@ -1,6 +1,7 @@
 /* Starts UCX, explains why if it will not start, and keeps the endpoints. */
 #include "ompi/mca/pml/ucx/ucx.h"
 
+#include "ompi/instance/instance.h"
 #include "opal/util/alloc.h"
 #include "opal/util/hash.h"
 #include "opal/util/log.h"
@@ -10,25 +11,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <ucs/debug/log_def.h>
-#include <unistd.h>
 
 #define ADDRESS_KEY "pml.ucx"
 
 ucp_worker_h ucx_worker;
 bool ucx_has_cuda;
 
-static ucp_context_h worker_context;
-static pid_t opened_by;
 static opal_hash_t endpoints;
 static char *devices_at_start;
-
-int ucx_error(ucs_status_t status, const char *action)
-{
-    if (status == UCS_OK) {
-        return OPAL_SUCCESS;
-    }
-    return opal_fail(OPAL_ERR_OTHER, "UCX could not %s (%s)", action, ucs_status_string(status));
-}
 
 /* Whether UCX is worth having */
 
@@ -157,6 +147,15 @@ static ucs_status_t open_context(ucp_context_h *context)
     return status;
 }
 
+/* UCX's destructors run after CUDA has shut down, and complain of that. Closing the worker first
+ * would end the complaints, but is not safe once the program has reset its GPU. */
+static void silence_destructors(void)
+{
+    if (!ompi_instance.open) {
+        ucs_global_opts_set_value("LOG_LEVEL", "fatal");
+    }
+}
+
 static ucs_status_t open_worker(ucp_context_h context)
 {
     /* The library lock serializes all calls. */
@@ -181,9 +180,10 @@ static ucs_status_t open_worker(ucp_context_h context)
     ucp_context_attr_t abilities = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     ucx_has_cuda = ucp_context_query(context, &abilities) == UCS_OK &&
                    abilities.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    devices_at_start = ucx_has_cuda ? opal_strdup(visible_devices()) : NULL;
-    worker_context = context;
-    opened_by = getpid();
+    if (ucx_has_cuda) {
+        devices_at_start = opal_strdup(visible_devices());
+        atexit(silence_destructors);
+    }
     ucx_worker = worker;
     return UCS_OK;
 }
@@ -225,16 +225,6 @@ bool ucx_worker_open(bool demanded, opal_reason_t *why)
         opal_log_once("pml.ucx", "%s\nThe job goes on over shared memory and TCP.", why->text);
     }
     return ucx_worker;
-}
-
-void ucx_worker_close(void)
-{
-    if (ucx_worker && getpid() == opened_by) {
-        ucp_worker_destroy(ucx_worker);
-        ucp_cleanup(worker_context);
-        opal_hash_clear(&endpoints);
-        ucx_worker = NULL;
-    }
 }
 
 /* Endpoints */
