@@ -5,6 +5,7 @@
 
 #include "opal/mca/mca.h"
 #include "opal/util/alloc.h"
+#include "opal/util/clock.h"
 #include "opal/util/hash.h"
 
 #include <errno.h>
@@ -21,6 +22,7 @@ static struct {
     size_t eager_limit;
 } settings;
 
+enum { CROSSED_CALL_PATIENCE = 200 * OPAL_MILLISECOND };
 enum { DISABLE_NONE, DISABLE_V4, DISABLE_V6 };
 
 static const opal_param_t params[] = {
@@ -47,8 +49,7 @@ static const opal_param_t params[] = {
     {0},
 };
 
-/* When two peers call each other at once they have two connections. Each sends on the one that it
- * had first, and reads both. */
+/* After crossed calls there are two connections. We send on the first, and read both. */
 struct peer {
     opal_btl_endpoint_t endpoint;
     tcp_connection_t *connection;
@@ -195,12 +196,23 @@ static bool fetch_card(opal_name_t name, tcp_card_t *theirs)
     return found && length <= sizeof *theirs && length == card_length(theirs);
 }
 
+/* If the peer's call does not come soon, our own connection will do. */
+static void await_call_from(opal_name_t name)
+{
+    uint64_t deadline = opal_now() + CROSSED_CALL_PATIENCE;
+    for (adopt_accepted(); !opal_hash_get(&peers, name) && opal_now() < deadline;
+         adopt_accepted()) {
+        opal_sleep(OPAL_MICROSECOND);
+    }
+}
+
 static opal_btl_endpoint_t *tcp_connect(opal_name_t name, opal_reason_t *why)
 {
     if (name == opal_job()->self || card.addresses.count == 0) {
         return opal_decline(why, name == opal_job()->self ? "it is this process"
                                                           : "this process does not listen");
     }
+    tcp_intend_to_dial(name);
     adopt_accepted();
     struct peer *peer = opal_hash_get(&peers, name);
     if (peer) {
@@ -211,7 +223,8 @@ static opal_btl_endpoint_t *tcp_connect(opal_name_t name, opal_reason_t *why)
         return opal_decline(why, "it does not listen");
     }
     tcp_addresses_rank(&theirs.addresses, &card.addresses, opal_job_is_local(name));
-    int socket = tcp_dial(&theirs, settings.timeout, why);
+    tcp_verdict_t verdict;
+    int socket = tcp_dial(&theirs, settings.timeout, &verdict, why);
     if (socket < 0) {
         char *host = opal_job_host_of(name);
         opal_decline(why,
@@ -220,6 +233,9 @@ static opal_btl_endpoint_t *tcp_connect(opal_name_t name, opal_reason_t *why)
                      opal_job()->host, host, why->text);
         free(host);
         return NULL;
+    }
+    if (verdict == TCP_VERDICT_CROSSED) {
+        await_call_from(name);
     }
     return &add_connection(name, socket)->endpoint;
 }

@@ -11,13 +11,14 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
-    /* With this few connections, trying to read each beats asking which are ready. */
-    READ_WITHOUT_ASKING = 2,
+    /* With this few connections poll beats epoll, which makes every sender do more. */
+    POLLED_LIMIT = 8,
     READS_A_TURN = 16,
     KEEPALIVE_PROBES = 4,
     /* The launcher knows better why a peer died, so it gets the first word. */
@@ -43,7 +44,7 @@ struct tcp_connection {
 
 static opal_list_t connections, backlog;
 static int connection_count;
-static struct event_base *events; /* made when there are too many to read without asking */
+static struct event_base *events; /* made when there are too many to poll */
 static int moved;
 
 static struct {
@@ -255,12 +256,36 @@ tcp_connection_t *tcp_connection_new(int socket, opal_btl_endpoint_t *peer,
 
     if (events) {
         watch(connection);
-    } else if (++connection_count > READ_WITHOUT_ASKING && (events = event_base_new())) {
+    } else if (++connection_count > POLLED_LIMIT) {
+        events = event_base_new();
+        if (!events) {
+            opal_fatal("no event loop could be made for TCP (%s)", strerror(errno));
+        }
         OPAL_LIST_EACH (each, &connections, tcp_connection_t, link) {
             watch(each);
         }
     }
     return connection;
+}
+
+/* Simply trying to read would be one call less, but holds the socket's lock against the data that
+ * is arriving. */
+static void poll_few(void)
+{
+    struct pollfd sockets[POLLED_LIMIT];
+    tcp_connection_t *owners[POLLED_LIMIT];
+    nfds_t count = 0;
+    OPAL_LIST_EACH (connection, &connections, tcp_connection_t, link) {
+        owners[count] = connection;
+        sockets[count++] = (struct pollfd){.fd = connection->socket, .events = POLLIN};
+    }
+    if (count > 0 && poll(sockets, count, 0) > 0) {
+        for (nfds_t at = 0; at < count; at++) {
+            if (sockets[at].revents) {
+                receive(owners[at]);
+            }
+        }
+    }
 }
 
 int tcp_connections_poll(void)
@@ -269,9 +294,7 @@ int tcp_connections_poll(void)
     if (events) {
         event_base_loop(events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
     } else {
-        OPAL_LIST_EACH (connection, &connections, tcp_connection_t, link) {
-            receive(connection);
-        }
+        poll_few();
     }
     OPAL_LIST_EACH (connection, &backlog, tcp_connection_t, backlog_link) {
         write_backlog(connection);

@@ -15,12 +15,16 @@ enum { HEAD_START = 100 * OPAL_MILLISECOND };
 struct attempt {
     const char *outcome; /* NULL while it is under way */
     size_t received;
-    tcp_greeting_t greeting;
+    struct {
+        tcp_greeting_t greeting;
+        char verdict;
+    } heard;
 };
 
 struct race {
     const tcp_card_t *card;
     uint32_t started, running;
+    bool has_answered; /* only one may, since the peer takes each hello for a connection */
     struct pollfd sockets[TCP_ADDRESS_LIMIT];
     struct attempt attempts[TCP_ADDRESS_LIMIT];
 };
@@ -46,35 +50,40 @@ static void start_next(struct race *race)
     }
 }
 
-/* True once the right process has greeted us, and has been sent our hello. */
-static bool hear_greeting(struct race *race, uint32_t at)
+static void answer_greeting(struct race *race, uint32_t at)
+{
+    const tcp_greeting_t *greeting = &race->attempts[at].heard.greeting;
+    tcp_hello_t hello = {.magic = TCP_MAGIC, .name = opal_job()->self};
+    memcpy(hello.secret, race->card->secret, sizeof hello.secret);
+    if (greeting->magic != TCP_MAGIC || greeting->identity != race->card->identity) {
+        give_up(race, at, "another program answers there");
+    } else if (race->has_answered) {
+        give_up(race, at, "another address was faster");
+    } else if (send(race->sockets[at].fd, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello) {
+        give_up(race, at, strerror(errno));
+    } else {
+        race->has_answered = true;
+    }
+}
+
+/* Reads the greeting, and after our answer the verdict. True once that has come. */
+static bool hear(struct race *race, uint32_t at)
 {
     struct attempt *attempt = &race->attempts[at];
-    int descriptor = race->sockets[at].fd;
-    ssize_t got = recv(descriptor, (char *) &attempt->greeting + attempt->received,
-                       sizeof attempt->greeting - attempt->received, 0);
+    size_t wanted = opal_max_size(sizeof(tcp_greeting_t), attempt->received + 1);
+    ssize_t got = recv(race->sockets[at].fd, (char *) &attempt->heard + attempt->received,
+                       wanted - attempt->received, 0);
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN) {
-            give_up(race, at, got == 0 ? "closed at once" : strerror(errno));
+            give_up(race, at, got == 0 ? "it hung up" : strerror(errno));
         }
         return false;
     }
     attempt->received += (size_t) got;
-    if (attempt->received < sizeof attempt->greeting) {
-        return false;
+    if (attempt->received == sizeof(tcp_greeting_t)) {
+        answer_greeting(race, at);
     }
-    if (attempt->greeting.magic != TCP_MAGIC ||
-        attempt->greeting.identity != race->card->identity) {
-        give_up(race, at, "another program answers there");
-        return false;
-    }
-    tcp_hello_t hello = {.magic = TCP_MAGIC, .name = opal_job()->self};
-    memcpy(hello.secret, race->card->secret, sizeof hello.secret);
-    if (send(descriptor, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello) {
-        give_up(race, at, strerror(errno));
-        return false;
-    }
-    return true;
+    return attempt->received > sizeof(tcp_greeting_t);
 }
 
 /* The winner's place, or -1. */
@@ -93,7 +102,7 @@ static int run_race(struct race *race, uint64_t deadline)
         int ready =
             poll(race->sockets, race->started, (int) ((until - now) / OPAL_MILLISECOND) + 1);
         for (uint32_t at = 0; ready > 0 && at < race->started; at++) {
-            if (race->sockets[at].revents && hear_greeting(race, at)) {
+            if (race->sockets[at].revents && hear(race, at)) {
                 return (int) at;
             }
         }
@@ -112,7 +121,7 @@ static void explain(const struct race *race, opal_reason_t *why)
     }
 }
 
-int tcp_dial(const tcp_card_t *card, int seconds, opal_reason_t *why)
+int tcp_dial(const tcp_card_t *card, int seconds, tcp_verdict_t *verdict, opal_reason_t *why)
 {
     struct race race = {.card = card};
     int winner = run_race(&race, opal_now() + (uint64_t) seconds * OPAL_SECOND);
@@ -125,5 +134,6 @@ int tcp_dial(const tcp_card_t *card, int seconds, opal_reason_t *why)
         explain(&race, why);
         return -1;
     }
+    *verdict = (tcp_verdict_t) race.attempts[winner].heard.verdict;
     return race.sockets[winner].fd;
 }

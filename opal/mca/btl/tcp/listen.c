@@ -3,6 +3,7 @@
 
 #include "opal/util/alloc.h"
 #include "opal/util/clock.h"
+#include "opal/util/hash.h"
 #include "opal/util/lock.h"
 
 #include <errno.h>
@@ -36,6 +37,7 @@ static int new_listeners[2] = {-1, -1};
 static pthread_mutex_t accepted_mutex = PTHREAD_MUTEX_INITIALIZER;
 static opal_list_t accepted;
 static atomic_int accepted_count;
+static opal_hash_t dialled; /* a set of names */
 
 static void stop_hearing(struct caller *caller)
 {
@@ -55,6 +57,10 @@ static void let_in(struct caller *caller)
 {
     stop_hearing(caller);
     pthread_mutex_lock(&accepted_mutex);
+    bool crossed =
+        opal_job()->self < caller->hello.name && opal_hash_get(&dialled, caller->hello.name);
+    char verdict = crossed ? TCP_VERDICT_CROSSED : TCP_VERDICT_WELCOME;
+    send(caller->socket, &verdict, sizeof verdict, MSG_NOSIGNAL);
     opal_list_append(&accepted, &caller->link);
     accepted_count++;
     pthread_mutex_unlock(&accepted_mutex);
@@ -198,6 +204,13 @@ int tcp_listen(tcp_card_t *card, const tcp_address_t *address, tcp_ports_t ports
     }
     card->addresses.items[card->addresses.count++] = bound;
     return OPAL_SUCCESS;
+}
+
+void tcp_intend_to_dial(opal_name_t peer)
+{
+    pthread_mutex_lock(&accepted_mutex);
+    opal_hash_put(&dialled, peer, &dialled);
+    pthread_mutex_unlock(&accepted_mutex);
 }
 
 int tcp_take_accepted(opal_name_t *name)
