@@ -20,7 +20,7 @@ void opal_poller_remove(opal_poller_t *poller);
 typedef struct opal_task {
     void (*run)(struct opal_task *task);
     opal_link_t link; /* private */
-    bool queued;      /* private; starts false */
+    bool queued;      /* may be read; starts false */
 } opal_task_t;
 
 /* Runs the task once, soon. Does nothing if it is already queued. */
@@ -32,6 +32,9 @@ int opal_progress(void);
 /* One turn for a call that users repeat in a loop of their own, such as a test. After many idle
  * turns it gives the processor away, as a wait does. */
 void opal_progress_politely(void);
+
+/* Offers the processor to others, and has it back soon even if they compute. Needs no lock. */
+void opal_yield(void);
 
 /* The MPI call that this thread is in. The bindings set it. */
 extern OPAL_THREAD_LOCAL const char *opal_current_call;

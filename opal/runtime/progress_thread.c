@@ -4,7 +4,6 @@
 #include "opal/util/clock.h"
 #include "opal/util/lock.h"
 
-#include <sched.h>
 #include <semaphore.h>
 
 /* After some activity more is likely, so even a thread that is not eager stays awake a little. */
@@ -53,7 +52,7 @@ static void *run(void *unused OPAL_UNUSED)
         } else if (take_turn()) {
             idle_turns = 0;
         } else if (helper.eager_users > 0 || ++idle_turns < TURNS_AWAKE) {
-            sched_yield();
+            opal_yield();
         } else {
             opal_sleep(NAP);
         }

@@ -48,9 +48,10 @@ static bool should_spin(unsigned idle_turns)
 /* Yielding to another waiting rank takes a microsecond, but yielding to a process that computes
  * loses a whole time slice, whereas a sleeper is let back in when it wakes. So after a slow yield
  * we nap instead for a while. */
-static void yield_core(uint64_t now)
+void opal_yield(void)
 {
     static _Atomic uint64_t avoid_until;
+    uint64_t now = opal_now();
     if (now < atomic_load_explicit(&avoid_until, memory_order_relaxed)) {
         opal_sleep(SHORTEST_NAP);
         return;
@@ -63,7 +64,7 @@ static void yield_core(uint64_t now)
     }
 }
 
-static void rest(uint64_t now, uint64_t idle_time)
+static void rest(uint64_t idle_time)
 {
     bool long_wait =
         settings.sleep_after && idle_time > (uint64_t) settings.sleep_after * OPAL_MILLISECOND;
@@ -71,7 +72,7 @@ static void rest(uint64_t now, uint64_t idle_time)
     if (long_wait) {
         opal_sleep(opal_min_size(idle_time / 512, LONGEST_NAP));
     } else {
-        yield_core(now);
+        opal_yield();
     }
     opal_lock();
 }
@@ -102,7 +103,7 @@ static OPAL_COLD void wait_idly(opal_waiter_t *waiter)
     if (now - waiter->idle_since > STALL_AFTER && now - waiter->described_at > STALL_REPEAT) {
         report_stall(waiter, now);
     }
-    rest(now, now - waiter->idle_since);
+    rest(now - waiter->idle_since);
 }
 
 static void share_lock(void)
@@ -136,7 +137,7 @@ void opal_progress_politely(void)
         idle_turns = 0;
     } else if (!should_spin(++idle_turns) && idle_turns >= TURNS_BETWEEN_YIELDS) {
         idle_turns = 0;
-        rest(opal_now(), 0);
+        rest(0);
     }
     share_lock();
 }
