@@ -63,7 +63,7 @@ int ompi_win_enter_epoch(ompi_win_t *win, int target)
     if (target == MPI_PROC_NULL || win->targets[target].lock || win->targets[target].started) {
         return MPI_SUCCESS;
     }
-    if (!epochs->fence_open || epochs->locks > 0 || epochs->started) {
+    if (!epochs->fence_open) {
         return opal_fail(MPI_ERR_RMA_SYNC,
                          "target_rank is %d, on which no fence, MPI_Win_start or "
                          "lock has opened an epoch",
@@ -194,6 +194,7 @@ int ompi_win_start(ompi_group_t *group, int assertions, ompi_win_t *win)
         return error;
     }
     win->epochs.started = true;
+    win->epochs.fence_open = false;
     opal_work_t work;
     opal_work_open(&work, NULL);
     for (int member = 0; member < group->size; member++) {
@@ -268,6 +269,7 @@ static int lock_range(ompi_win_t *win, int rank, int lock_type, int assertions)
 {
     struct range range = range_of(win, rank);
     int error = MPI_SUCCESS;
+    win->epochs.fence_open = false;
     for (int at = range.first; at < range.end && !error; at++) {
         ompi_win_target_t *target = &win->targets[at];
         target->lock = lock_type;

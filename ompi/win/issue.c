@@ -37,13 +37,19 @@ static int check_op(const ompi_rma_call_t *call)
     if (call->op == ompi_op(MPI_NO_OP) && call->kind == OMPI_RMA_ACCUMULATE) {
         return opal_fail(MPI_ERR_OP, "op is MPI_NO_OP, which only the fetching calls take");
     }
-    if (only_moves || call->target_datatype->size == 0) {
+    if (only_moves || call->target_count == 0 || call->target_datatype->size == 0) {
         return MPI_SUCCESS;
     }
     if (!element) {
         return opal_fail(MPI_ERR_TYPE, "target_datatype is made of several predefined types");
     }
     return ompi_op_check(call->op, element);
+}
+
+bool ompi_win_can_compare(const ompi_datatype_t *datatype)
+{
+    return datatype->group == OMPI_TYPE_INTEGER || datatype->group == OMPI_TYPE_LOGICAL ||
+           datatype->group == OMPI_TYPE_BYTE;
 }
 
 static size_t bytes_of(const ompi_rma_argument_t *argument)

@@ -156,7 +156,7 @@ int ompi_win_shared_query(ompi_win_t *win, int rank, MPI_Aint *size, MPI_Count *
                                          : NULL;
     *size = base ? win->targets[rank].size : 0;
     *unit = win->targets[rank].unit;
-    *(void **) base_pointer = base;
+    *(void **) base_pointer = *size > 0 ? base : NULL;
     return MPI_SUCCESS;
 }
 

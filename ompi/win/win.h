@@ -19,7 +19,7 @@ typedef struct ompi_win_target {
 } ompi_win_target_t;
 
 typedef struct ompi_win_epochs {
-    bool fence_open; /* the last fence allows operations */
+    bool fence_open; /* the last synchronization was a fence that allows operations */
     bool fence_used; /* and some have been issued since */
     int locks;       /* targets that are locked */
     bool lock_all;
@@ -134,6 +134,9 @@ typedef struct ompi_rma_call {
     ompi_datatype_t *target_datatype;
     ompi_op_t *op;
 } ompi_rma_call_t;
+
+/* Whether MPI_Compare_and_swap takes this predefined type. */
+bool ompi_win_can_compare(const ompi_datatype_t *datatype);
 
 /* `request` is NULL in the forms that give none. */
 int ompi_win_issue(const ompi_rma_call_t *call, ompi_win_t *win, ompi_request_t **request);

@@ -47,6 +47,8 @@ static void check_shared_layout(void)
     MPI_Win_sync(win);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Win_sync(win);
+    MPI_Win_shared_query(win, 0, &size, &unit, &first);
+    CHECK(size == 0 && !first);
     MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &unit, &first);
     CHECK_EQUAL(size, 1);
     for (int other = 1; other < ranks; other++) {

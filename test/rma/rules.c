@@ -55,12 +55,14 @@ static void check_epochs(window_t *window)
     CHECK_CLASS(MPI_Win_lock(7, 0, 0, win), MPI_ERR_LOCKTYPE);
     CHECK_CLASS(MPI_Win_fence(1, win), MPI_ERR_ASSERT);
 
+    MPI_Win_fence(0, win);
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win);
     CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(put(window, 0, 1), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_free(&window->win), MPI_ERR_RMA_SYNC);
     MPI_Win_unlock(rank, win);
+    CHECK_CLASS(put(window, 0, 1), MPI_ERR_RMA_SYNC);
 }
 
 static void check_operations(const window_t *window)
@@ -74,8 +76,10 @@ static void check_operations(const window_t *window)
     CHECK_CLASS(MPI_Put(&value, 1, MPI_INT, 2, 0, 1, MPI_INT, win), MPI_ERR_RANK);
     CHECK_CLASS(MPI_Accumulate(&value, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
     CHECK_CLASS(MPI_Accumulate(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
+    CHECK_CLASS(MPI_Compare_and_swap(&value, &value, &value, MPI_FLOAT, 0, 0, win), MPI_ERR_TYPE);
     CHECK_CLASS(MPI_Win_attach(win, &value, sizeof value), MPI_ERR_RMA_FLAVOR);
     CHECK_CLASS(MPI_Put(&value, 1, MPI_INT, MPI_PROC_NULL, 99, 1, MPI_INT, win), MPI_SUCCESS);
+    CHECK_CLASS(MPI_Accumulate(NULL, 0, MPI_FLOAT, 0, 0, 0, MPI_FLOAT, MPI_BOR, win), MPI_SUCCESS);
     CHECK_CLASS(put(window, 3, 1), MPI_SUCCESS);
     CHECK_CLASS(MPI_Win_fence(0, win), MPI_SUCCESS);
 }
