@@ -3,7 +3,8 @@
  *
  * run: -n 3 -- defaults
  * run: -n 4 -- slices
- * run: -n 3 -- single-copy
+ * run: -n 4 -- ring
+ * run: -n 2 -- single-copy
  */
 #include "test/support/check.h"
 #include "test/support/usage.h"
@@ -11,12 +12,13 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-enum { MOST = 200003, THREADS = 3 };
+enum { MOST = 100003, THREADS = 3 };
 
-static const int counts[] = {1, 12, 28, 29, 500, 1031, 40001, MOST};
+static const int counts[] = {1, 12, 28, 29, 500, 1031, 20001, MOST};
 enum { COUNT_COUNT = sizeof counts / sizeof *counts };
 
 static int rank, ranks;
+static bool in_rank_order = true; /* or else round a ring, from any rank */
 
 /* Of such different sizes that any other grouping of a sum gives other bits. */
 static float term(int owner, int index)
@@ -26,14 +28,23 @@ static float term(int owner, int index)
            (float) (1 << random_below(&random, 12));
 }
 
+static float sum_from(int start, int index)
+{
+    float sum = term(start, index);
+    for (int step = 1; step < ranks; step++) {
+        sum += term((start + step) % ranks, index);
+    }
+    return sum;
+}
+
 static void check_sums(const float *sums, int first, int count)
 {
     for (int i = 0; i < count; i++) {
-        float sum = term(0, first + i);
-        for (int owner = 1; owner < ranks; owner++) {
-            sum += term(owner, first + i);
+        bool right = sums[i] == sum_from(0, first + i);
+        for (int start = 1; start < ranks && !right && !in_rank_order; start++) {
+            right = sums[i] == sum_from(start, first + i);
         }
-        CHECK_THAT(sums[i] == sum, "sum %d of %d is %a, not %a", i, count, sums[i], sum);
+        CHECK_THAT(right, "sum %d of %d is %a, not %a", i, count, sums[i], sum_from(0, first + i));
     }
 }
 
@@ -52,7 +63,15 @@ static void check_order_of_sums(int count)
     MPI_Allreduce(fill_terms(terms, count), sums + 1, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     check_sums(sums + 1, 0, count);
 
+    /* Another call, in another rank, gives the same bits. */
+    MPI_Allreduce(MPI_IN_PLACE, terms, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Bcast(terms, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+    for (int i = 0; i < count; i++) {
+        CHECK(terms[i] == sums[i + 1]);
+    }
+
     int root = count % ranks;
+    fill_terms(terms, count);
     MPI_Reduce(rank == root ? MPI_IN_PLACE : terms, rank == root ? terms : NULL, count, MPI_FLOAT,
                MPI_SUM, root, MPI_COMM_WORLD);
     check_sums(terms, 0, rank == root ? count : 0);
@@ -147,12 +166,16 @@ static void favour(const char *method)
 {
     if (strcmp(method, "slices") == 0) {
         setenv("OMPI_MCA_coll_sm_slice_size", "4k", 1);
+        setenv("OMPI_MCA_coll_sm_ring_minimum", "1g", 1);
         setenv("OMPI_MCA_coll_sm_streaming_minimum", "1", 1);
         setenv("OMPI_MCA_common_sm_single_copy", "0", 1);
+    } else if (strcmp(method, "ring") == 0) {
+        setenv("OMPI_MCA_coll_sm_slice_size", "4k", 1);
+        in_rank_order = false;
     } else if (strcmp(method, "single-copy") == 0) {
         setenv("OMPI_MCA_coll_sm_single_copy_minimum", "200", 1);
-        setenv("OMPI_MCA_coll_sm_single_copy_reduction_minimum", "200", 1);
-        setenv("OMPI_MCA_coll_sm_single_copy_ranks", "9", 1);
+    } else {
+        in_rank_order = false;
     }
 }
 

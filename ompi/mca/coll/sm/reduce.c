@@ -1,8 +1,10 @@
-/* Reduces host data through the slots, always in rank order and grouped from the left.
+/* Reduces host data through the slots.
  *
- * A small vector is posted whole, and whoever wants a result computes it. A large one is divided
- * into a share for each rank. In a round each rank posts a slice of the others' shares, reduces
- * the slice of its own, and collects what the others reduced in the round before.
+ * A small vector is posted whole, and whoever wants a result computes it. A larger one is divided
+ * into a share for each rank. A round reduces a slice of every share in one of two ways, and the
+ * results are collected in the next. Either each rank posts its part of all the others' slices and
+ * reduces its own slice in rank order, or the slices go round a ring of the ranks, each of which
+ * adds its part straight from its buffer.
  */
 #include "ompi/mca/coll/sm/sm.h"
 
@@ -10,12 +12,20 @@
 
 #include <string.h>
 
+struct slicing {
+    size_t longest; /* share */
+    size_t slice;   /* bytes of each share in a round */
+    size_t payload;
+    bool ring;
+};
+
 static bool is_posted_whole(const plan_t *plan)
 {
+    enum { RANKS_AT_FULL_LIMIT = 8 };
     size_t bytes = plan->longest[SEND];
-    size_t read = plan->personal ? bytes : bytes * (size_t) (plan->team->size - 1);
+    size_t limit = opal_min_size(coll_sm_settings.whole_reduction_limit, plan->team->slot_size);
     return bytes <= POST_CAPACITY || plan->padded ||
-           (read <= coll_sm_settings.whole_reduction_limit && bytes <= plan->team->slot_size);
+           (bytes <= limit && bytes * (size_t) plan->team->size <= limit * RANKS_AT_FULL_LIMIT);
 }
 
 static const char *input_of(const plan_t *plan)
@@ -47,23 +57,45 @@ static void reduce_whole(const plan_t *plan)
     }
 }
 
-/* The bytes of each share that pass in a round. */
-static size_t slice_size(const plan_t *plan)
+static struct slicing choose_slicing(const plan_t *plan)
 {
-    size_t most = plan->team->slot_size / (size_t) plan->team->size;
-    size_t needed = plan->personal ? plan->longest[SEND] : share_of(plan, 0).length;
-    return opal_min_size(most / OPAL_CACHE_LINE * OPAL_CACHE_LINE,
-                         opal_round_up(needed, OPAL_CACHE_LINE));
+    const team_t *team = plan->team;
+    size_t longest = share_of(plan, 0).length;
+    for (int rank = 1; plan->personal && rank < team->size; rank++) {
+        longest = opal_max_size(longest, share_of(plan, rank).length);
+    }
+    /* Where ranks share processors every step costs a turn on one, so a ring must fill its slots.
+     */
+    bool ring = team->size > 2 && longest > (team->crowded ? team->slot_size : POST_CAPACITY) &&
+                longest >= coll_sm_settings.ring_minimum;
+    size_t in_slot = ring ? 1 : (size_t) team->size;
+    size_t slice = opal_min_size(team->slot_size / in_slot / OPAL_CACHE_LINE * OPAL_CACHE_LINE,
+                                 opal_round_up(longest, OPAL_CACHE_LINE));
+    return (struct slicing){
+        .longest = longest, .slice = slice, .payload = in_slot * slice, .ring = ring};
 }
 
-static void post_slices(const plan_t *plan, size_t slice, size_t offset)
+/* The rank that is `steps` on from ours; from -size to size. */
+static int neighbour(const team_t *team, int steps)
+{
+    return (team->rank + team->size + steps) % team->size;
+}
+
+static void post_slices(const plan_t *plan, const struct slicing *slicing, size_t offset)
 {
     team_t *team = plan->team;
-    char *payload = team_begin(team, slice * (size_t) team->size);
+    char *payload = team_begin(team, slicing->payload);
+    if (slicing->ring) {
+        range_t piece = range_slice(share_of(plan, neighbour(team, -1)), offset, slicing->slice);
+        memcpy(payload, input_of(plan) + piece.start, piece.length);
+        atomic_store_explicit(&team_next_post(team)->steps, 0, memory_order_relaxed);
+        return;
+    }
     for (int rank = 0; rank < team->size; rank++) {
-        range_t piece = range_slice(share_of(plan, rank), offset, slice);
+        range_t piece = range_slice(share_of(plan, rank), offset, slicing->slice);
         if (rank != team->rank) {
-            memcpy(payload + (size_t) rank * slice, input_of(plan) + piece.start, piece.length);
+            memcpy(payload + (size_t) rank * slicing->slice, input_of(plan) + piece.start,
+                   piece.length);
         }
     }
 }
@@ -81,73 +113,78 @@ bool coll_sm_reduce_offer(const plan_t *plan)
         }
         return true;
     }
-    size_t slice = slice_size(plan);
-    if (!team_has_room(plan->team, slice * (size_t) plan->team->size)) {
+    struct slicing slicing = choose_slicing(plan);
+    if (!team_has_room(plan->team, slicing.payload)) {
         return false;
     }
-    post_slices(plan, slice, 0);
+    post_slices(plan, &slicing, 0);
     return true;
 }
 
-/* A worker's result replaces the first operand that it takes from a slot. Those cache lines have
- * to come to its core anyway, so no others must be won for writing. */
-static char *result_of(const team_t *team, uint32_t round, int worker, size_t slice)
+/* A worker's result replaces the first operand that was posted for it. Those cache lines have to
+ * come to its core anyway, so no others must be won for writing. */
+static char *result_of(const team_t *team, const struct slicing *slicing, uint32_t round,
+                       int worker)
 {
-    return team_payload(team, round, worker == 0 ? 1 : 0) + (size_t) worker * slice;
+    if (slicing->ring) {
+        return team_payload(team, round, (worker + 1) % team->size);
+    }
+    return team_payload(team, round, worker == 0 ? 1 : 0) + (size_t) worker * slicing->slice;
 }
 
-static const char *reduce_slice(const plan_t *plan, size_t slice, range_t piece)
+static void reduce_own_slice(const plan_t *plan, const struct slicing *slicing, size_t offset)
 {
     const team_t *team = plan->team;
     opal_reduce_loop_t *loop = opal_reduce_loop(plan->reduction);
-    char *result = result_of(team, team->round, team->rank, slice);
+    range_t piece = range_slice(share_of(plan, team->rank), offset, slicing->slice);
+    char *result = result_of(team, slicing, team->round, team->rank);
     const char *own = input_of(plan) + piece.start;
     const char *left = team->rank == 0 ? own : result;
     for (int rank = 1; rank < team->size; rank++) {
-        const char *posted = team_payload(team, team->round, rank) + (size_t) team->rank * slice;
+        const char *posted =
+            team_payload(team, team->round, rank) + (size_t) team->rank * slicing->slice;
         loop(result, left, rank == team->rank ? own : posted, plan_elements(plan, piece.length));
         left = result;
     }
-    return result;
 }
 
-static void collect_slices(const plan_t *plan, size_t slice, size_t offset)
+/* Each step takes up the slice that the rank before ours has just left. The last is our own. */
+static void reduce_round_ring(const plan_t *plan, const struct slicing *slicing, size_t offset)
 {
     const team_t *team = plan->team;
-    for (int rank = 0; rank < team->size; rank++) {
-        range_t piece = range_slice(share_of(plan, rank), offset, slice);
-        if (rank != team->rank) {
-            coll_sm_deliver(output_of(plan) + piece.start,
-                            result_of(team, team->round - 1, rank, slice), piece.length,
-                            plan->longest[RECEIVE]);
-        }
+    opal_reduce_loop_t *loop = opal_reduce_loop(plan->reduction);
+    post_t *post = team_post(team, team->round, team->rank);
+    for (int step = 1; step < team->size; step++) {
+        int worker = neighbour(team, -1 - step);
+        range_t piece = range_slice(share_of(plan, worker), offset, slicing->slice);
+        char *result = result_of(team, slicing, team->round, worker);
+        coll_sm_team_await_steps(team, neighbour(team, -1), (uint32_t) step - 1);
+        loop(result, result, input_of(plan) + piece.start, plan_elements(plan, piece.length));
+        atomic_store_explicit(&post->steps, (uint32_t) step, memory_order_release);
     }
 }
 
-static size_t longest_share(const plan_t *plan)
+static void collect(const plan_t *plan, const struct slicing *slicing, uint32_t round, int worker,
+                    size_t offset)
 {
-    size_t longest = 0;
-    for (int rank = 0; rank < plan->team->size; rank++) {
-        longest = opal_max_size(longest, share_of(plan, rank).length);
+    range_t piece = range_slice(share_of(plan, worker), offset, slicing->slice);
+    if (plan->sides[RECEIVE] && piece.length > 0) {
+        coll_sm_deliver(output_of(plan) + (plan->personal ? offset : piece.start),
+                        result_of(plan->team, slicing, round, worker), piece.length,
+                        plan->longest[RECEIVE]);
     }
-    return longest;
 }
 
 static void reduce_in_shares(const plan_t *plan)
 {
     team_t *team = plan->team;
-    size_t slice = slice_size(plan);
-    size_t longest = longest_share(plan);
-    range_t share = share_of(plan, team->rank);
-    for (size_t offset = 0; offset < longest; offset += slice) {
-        range_t piece = range_slice(share, offset, slice);
-        const char *result = reduce_slice(plan, slice, piece);
-        if (plan->sides[RECEIVE] && piece.length > 0) {
-            coll_sm_deliver(output_of(plan) + (plan->personal ? offset : piece.start), result,
-                            piece.length, plan->longest[RECEIVE]);
-        }
-        if (offset + slice < longest) {
-            post_slices(plan, slice, offset + slice);
+    struct slicing slicing = choose_slicing(plan);
+    for (size_t offset = 0; offset < slicing.longest; offset += slicing.slice) {
+        uint32_t round = team->round;
+        (slicing.ring ? reduce_round_ring : reduce_own_slice)(plan, &slicing, offset);
+        collect(plan, &slicing, round, team->rank, offset);
+        if (offset + slicing.slice < slicing.longest) {
+            post_slices(plan, &slicing, offset + slicing.slice);
         } else if (plan->personal) {
             return;
         } else {
@@ -155,8 +192,8 @@ static void reduce_in_shares(const plan_t *plan)
         }
         team_publish(team);
         team_await_all(team);
-        if (plan->sides[RECEIVE] && !plan->personal) {
-            collect_slices(plan, slice, offset);
+        for (int step = 1; step < team->size && !plan->personal; step++) {
+            collect(plan, &slicing, round, neighbour(team, step), offset);
         }
     }
 }

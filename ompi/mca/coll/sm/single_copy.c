@@ -5,23 +5,19 @@
 #include "opal/util/alloc.h"
 #include "opal/util/lock.h"
 
-#include <string.h>
-
 enum { PAGE = 4096 };
 
+/* Where several ranks need the same bytes, one copy in shared memory serves them better. */
 static bool is_worthwhile(const plan_t *plan)
 {
-    const coll_sm_settings_t *settings = &coll_sm_settings;
-    const team_t *team = plan->team;
     size_t bytes = plan_longest(plan);
-    size_t minimum = settings->single_copy_minimum;
+    bool pair = plan->team->size == 2;
     if (plan->call->op) {
-        bytes /= (size_t) team->size;
-        minimum = settings->single_copy_reduction_minimum;
+        return pair && bytes / 2 >= coll_sm_settings.single_copy_minimum &&
+               bytes <= coll_sm_settings.single_copy_reduction_limit;
     }
     bool to_all = !plan->personal && plan->destinations.end - plan->destinations.first > 1;
-    return bytes >= minimum && bytes <= settings->single_copy_maximum &&
-           (!to_all || team->size <= settings->single_copy_ranks);
+    return bytes >= coll_sm_settings.single_copy_minimum && (pair || !to_all);
 }
 
 bool coll_sm_single_copy_offer(const plan_t *plan)
@@ -45,23 +41,9 @@ bool coll_sm_single_copy_offer(const plan_t *plan)
     return true;
 }
 
-/* Copies between a block of some rank, which may be this one, and our own memory. */
-static int transfer(const team_t *team, uint32_t round, int rank, int side, int block,
-                    range_t range, char *ours)
+static uint64_t address_of(location_t location)
 {
-    if (range.length == 0) {
-        return MPI_SUCCESS;
-    }
-    description_t *description = coll_sm_description(team, round, rank);
-    location_t location = coll_sm_locate(description, side, block);
-    uint64_t address = location.place->address + location.offset + range.start;
-    if (rank == team->rank) {
-        char *theirs = (char *) (uintptr_t) address;
-        memcpy(side == SEND ? ours : theirs, side == SEND ? theirs : ours, range.length);
-        return MPI_SUCCESS;
-    }
-    return side == SEND ? opal_sm_read(&description->process, ours, address, range.length)
-                        : opal_sm_write(&description->process, address, ours, range.length);
+    return location.place->address + location.offset;
 }
 
 /* The front of a block is written by its source and the rest is read by its destination, so that a
@@ -69,7 +51,7 @@ static int transfer(const team_t *team, uint32_t round, int rank, int side, int 
 static size_t written_bytes(const plan_t *plan, size_t bytes)
 {
     if (plan->call->kind == OMPI_COLL_BCAST) {
-        return bytes / (size_t) plan->team->size / PAGE * PAGE;
+        return bytes / 2 / PAGE * PAGE;
     }
     return plan->destinations.end - plan->destinations.first == 1 ? bytes : 0;
 }
@@ -86,15 +68,20 @@ static int move(const plan_t *plan, uint32_t round, int source, int destination)
     if (bytes == 0) {
         return MPI_SUCCESS;
     }
-    size_t written = source == destination ? 0 : written_bytes(plan, bytes);
-    const location_t *own = &ends[destination == team->rank ? RECEIVE : SEND];
-    char *ours = (char *) (uintptr_t) own->place->address + own->offset;
-    if (destination == team->rank) {
-        return transfer(team, round, source, SEND, plan_send_index(plan, destination),
-                        (range_t){written, bytes - written}, ours + written);
+    uint64_t from = address_of(ends[SEND]);
+    uint64_t to = address_of(ends[RECEIVE]);
+    size_t written = written_bytes(plan, bytes);
+    if (source == destination) {
+        coll_sm_deliver((void *) (uintptr_t) to, (void *) (uintptr_t) from, bytes,
+                        bytes * (size_t) plan->sides[RECEIVE]->block_count);
+        return MPI_SUCCESS;
     }
-    return transfer(team, round, destination, RECEIVE, plan_receive_index(plan, source),
-                    (range_t){0, written}, ours);
+    if (source == team->rank) {
+        return opal_sm_write(&coll_sm_description(team, round, destination)->process, to,
+                             (void *) (uintptr_t) from, written);
+    }
+    return opal_sm_read(&coll_sm_description(team, round, source)->process,
+                        (void *) (uintptr_t) (to + written), from + written, bytes - written);
 }
 
 static int move_all(const plan_t *plan, uint32_t round)
@@ -109,38 +96,32 @@ static int move_all(const plan_t *plan, uint32_t round)
     return error;
 }
 
-static int reduce_piece(const plan_t *plan, uint32_t round, range_t piece, char *sum, char *operand)
-{
-    const team_t *team = plan->team;
-    const char *own = (char *) plan->sides[SEND]->first.address + piece.start;
-    const char *left = team->rank == 0 ? own : sum;
-    int error = team->rank == 0 ? MPI_SUCCESS : transfer(team, round, 0, SEND, 0, piece, sum);
-    for (int rank = 1; rank < team->size && !error; rank++) {
-        if (rank != team->rank) {
-            error = transfer(team, round, rank, SEND, 0, piece, operand);
-        }
-        opal_reduce_loop(plan->reduction)(sum, left, rank == team->rank ? own : operand,
-                                          piece.length / plan->element_extent);
-        left = sum;
-    }
-    return error;
-}
-
+/* Each of two ranks reads its share of the other's input, and writes the result where it is due. */
 static int reduce_share(const plan_t *plan, uint32_t round)
 {
     const team_t *team = plan->team;
+    description_t *peer = coll_sm_description(team, round, 1 - team->rank);
     range_t share = coll_sm_share(plan, team->rank, team->size);
-    size_t slice = team->slot_size;
-    char *space = opal_resize(NULL, 2 * slice + OPAL_CACHE_LINE, 1);
-    char *sum = space + -(uintptr_t) space % OPAL_CACHE_LINE;
-    ranks_t takers = plan->personal ? (ranks_t){team->rank, team->rank + 1} : plan->destinations;
+    char *space = opal_resize(NULL, team->slot_size + OPAL_CACHE_LINE, 1);
+    char *operand = space + -(uintptr_t) space % OPAL_CACHE_LINE;
     int error = MPI_SUCCESS;
-    for (size_t offset = 0; offset < share.length && !error; offset += slice) {
-        range_t piece = range_slice(share, offset, slice);
-        error = reduce_piece(plan, round, piece, sum, sum + slice);
-        piece.start = plan->personal ? offset : piece.start;
-        for (int rank = takers.first; rank < takers.end && !error; rank++) {
-            error = transfer(team, round, rank, RECEIVE, 0, piece, sum);
+    for (size_t offset = 0; offset < share.length && !error; offset += team->slot_size) {
+        range_t piece = range_slice(share, offset, team->slot_size);
+        const char *own = (char *) plan->sides[SEND]->first.address + piece.start;
+        char *result = operand;
+        if (plan->sides[RECEIVE]) {
+            result = (char *) plan->sides[RECEIVE]->first.address +
+                     (plan->personal ? offset : piece.start);
+        }
+        error = opal_sm_read(&peer->process, operand,
+                             address_of(coll_sm_locate(peer, SEND, 0)) + piece.start, piece.length);
+        opal_reduce_loop(plan->reduction)(result, team->rank == 0 ? own : operand,
+                                          team->rank == 0 ? operand : own,
+                                          plan_elements(plan, piece.length));
+        if (!error && !plan->personal && peer->place_counts[RECEIVE] > 0) {
+            error = opal_sm_write(&peer->process,
+                                  address_of(coll_sm_locate(peer, RECEIVE, 0)) + piece.start,
+                                  result, piece.length);
         }
     }
     free(space);

@@ -14,9 +14,8 @@
 typedef struct coll_sm_settings {
     int warm_up, communicator_limit;
     size_t memory_limit, slice_size;
-    size_t whole_reduction_limit, streaming_minimum;
-    size_t single_copy_minimum, single_copy_reduction_minimum, single_copy_maximum;
-    int single_copy_ranks;
+    size_t whole_reduction_limit, ring_minimum, streaming_minimum;
+    size_t single_copy_minimum, single_copy_reduction_limit;
     size_t device_share_minimum, staging_limit;
 } coll_sm_settings_t;
 

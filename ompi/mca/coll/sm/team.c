@@ -32,10 +32,12 @@ static bool share_segment(team_t *team)
     if (!error && allowed && team->rank > 0 && key.owner) {
         opal_segment_attach(&team->segment, key);
     }
-    int attached = team->segment.size == size;
-    error = error ? error
-                  : ompi_coll_allreduce(MPI_IN_PLACE, &attached, 1, MPI_INT, MPI_MIN, team->comm);
-    return !error && attached;
+    int faults[] = {team->segment.size != size, opal_job()->oversubscribed};
+    if (!error) {
+        error = ompi_coll_allreduce(MPI_IN_PLACE, faults, 2, MPI_INT, MPI_MAX, team->comm);
+    }
+    team->crowded = faults[1];
+    return !error && !faults[0];
 }
 
 bool coll_sm_team_open(team_t *team)
@@ -103,4 +105,15 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end)
     if (end - first == team->size) {
         team->reached = round;
     }
+}
+
+void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps)
+{
+    const post_t *post = team_post(team, team->round, rank);
+    struct awaited awaited = {.team = team, .rank = rank};
+    opal_waiter_t waiter = {.describe = describe, .subject = &awaited};
+    while (atomic_load_explicit(&post->steps, memory_order_acquire) < steps) {
+        opal_wait_step(&waiter);
+    }
+    opal_wait_end(&waiter);
 }

@@ -23,7 +23,10 @@ typedef struct post {
     uint8_t methods;
     bool in_slot;
     uint64_t length;
-    char payload[POST_CAPACITY];
+    union {
+        char payload[POST_CAPACITY];
+        _Atomic uint32_t steps; /* with a slot: how far the rank has come within the round */
+    };
 } post_t;
 
 typedef struct team {
@@ -36,6 +39,7 @@ typedef struct team {
     size_t slot_size;
     size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
     bool reaches_all; /* every rank can reach every other by single copy */
+    bool crowded;     /* some rank has to share its processor */
     opal_segment_t segment;
 } team_t;
 
@@ -48,6 +52,9 @@ bool coll_sm_team_grow(team_t *team, size_t bytes);
 
 /* Waits until the ranks in [first, end) have published a round. */
 void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
+
+/* Waits until a rank has taken so many steps within the current round. */
+void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps);
 
 static inline bool team_has_room(team_t *team, size_t bytes)
 {
