@@ -26,7 +26,7 @@ def ready(tensor: torch.Tensor) -> torch.Tensor:
 
 def average_gradients(parameters: list[torch.nn.Parameter]) -> None:
     flat = torch.cat([each.grad.flatten() for each in parameters]).bfloat16()
-    world.Allreduce(MPI.IN_PLACE, ready(flat))
+    world.Allreduce(MPI.IN_PLACE, [ready(flat), MPI.BFLOAT16_T])
     for each, summed in zip(parameters, flat.split([each.numel() for each in parameters])):
         each.grad.copy_(summed.view_as(each)).div_(world.size)
 

@@ -1,5 +1,6 @@
 /* Finds out what kind of memory a buffer is in. */
 #include "opal/datatype/regions.h"
+#include "opal/mca/accelerator/base/driver_watch.h"
 #include "opal/mca/accelerator/module.h"
 
 #include <errno.h>
@@ -183,6 +184,7 @@ int opal_buffer_locate(opal_buffer_t *buffer)
     }
     if (opal_buffer_on_host(buffer)) {
         memory->kind = OPAL_MEMORY_HOST;
+        opal_cuda_watch_relax();
         if (!may_join_unrelated_objects(buffer)) {
             return OPAL_SUCCESS;
         }

@@ -66,19 +66,25 @@ static void pool_is_trimmed(void)
     }
 }
 
-/* The driver need not grant the second address, and then the message lies in the first half. */
+/* The driver need not place them side by side, and then the message lies in one of them. */
 static void array_spans_two_reservations(void)
 {
+    const size_t reserved = (size_t) 1 << 30;
+    CUdeviceptr bases[2];
+    MUST(cuMemAddressReserve, &bases[0], 2 * reserved, 0, 0, 0);
+    MUST(cuMemAddressFree, bases[0], 2 * reserved);
+    MUST(cuMemAddressReserve, &bases[0], reserved, 0, bases[0], 0);
+    MUST(cuMemAddressReserve, &bases[1], reserved, 0, bases[0] + reserved, 0);
+
     CUmemAllocationProp where = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
     size_t size;
     MUST(cuCtxGetDevice, &where.location.id);
     MUST(cuMemGetAllocationGranularity, &size, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     CUmemAccessDesc access = {where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUdeviceptr halves[2];
+    CUdeviceptr halves[2] = {bases[0] + reserved - size, bases[1]};
     for (int i = 0; i < 2; i++) {
         CUmemGenericAllocationHandle handle;
-        MUST(cuMemAddressReserve, &halves[i], size, 0, i ? halves[0] + size : 0, 0);
         MUST(cuMemCreate, &handle, size, &where, 0);
         MUST(cuMemMap, halves[i], size, 0, handle, 0);
         MUST(cuMemRelease, handle);
@@ -94,7 +100,7 @@ static void array_spans_two_reservations(void)
     memory_free(device);
     for (int i = 0; i < 2; i++) {
         MUST(cuMemUnmap, halves[i], size);
-        MUST(cuMemAddressFree, halves[i], size);
+        MUST(cuMemAddressFree, bases[i], reserved);
     }
 }
 

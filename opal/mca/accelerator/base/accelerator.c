@@ -29,7 +29,7 @@ int opal_accelerator_open(void)
     int error = opal_mca_select("accelerator", &selected, 1, &count);
     if (!error) {
         opal_accelerator = selected.module;
-        opal_cuda_driver_watch();
+        opal_cuda_watch_start();
     }
     return error;
 }

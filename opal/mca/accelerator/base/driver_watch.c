@@ -14,7 +14,11 @@ struct library_search {
     char *found;
 };
 
+/* So many searches cost about as much as arming the tripwire does. */
+enum { FIRST_PATIENCE = 4096 };
+
 static const uintptr_t set_off = 1;
+static uint64_t patience = FIRST_PATIENCE, buffers_examined;
 
 static int search_library(struct dl_phdr_info *info, size_t size OPAL_UNUSED, void *context)
 {
@@ -48,32 +52,43 @@ void *opal_cuda_driver_if_loaded(void)
     return driver;
 }
 
-static int note_name(struct dl_phdr_info *info, size_t size OPAL_UNUSED, void *context)
+void opal_cuda_watch_start(void)
 {
-    char **name = context;
-    free(*name);
-    *name = opal_strdup(info->dlpi_name);
-    return 0;
+    opal_device_tripwire = &set_off;
 }
 
-/* The loader appends to a list, so the link after today's last library stays null until another is
- * loaded. That library is kept from being unloaded, and its link with it. */
-static const volatile uintptr_t *find_last_link(void)
+/* The loader appends to a list, so the link after its last library is null until another comes.
+ * To hold one of the program's there would stop it from being unloaded. So an idle part of the C
+ * library is put at the end instead. */
+static const volatile uintptr_t *mark_end_of_list(void)
 {
-    char *name = NULL;
-    dl_iterate_phdr(note_name, (void *) &name);
-    void *last = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    free(name);
+    static void *marker;
+    if (marker) {
+        dlclose(marker);
+    }
+    marker = dlopen("libanl.so.1", RTLD_LAZY | RTLD_LOCAL);
     struct link_map *map;
-    if (!last || dlinfo(last, RTLD_DI_LINKMAP, (void *) &map) != 0) {
+    if (!marker || dlinfo(marker, RTLD_DI_LINKMAP, (void *) &map) != 0) {
         return &set_off;
     }
     return (const volatile uintptr_t *) &map->l_next;
 }
 
-/* The search comes second, so that a driver that is loaded meanwhile is caught by one of them. */
-void opal_cuda_driver_watch(void)
+/* The second search catches a driver that another thread loaded ahead of the marker. */
+static OPAL_COLD void arm(void)
 {
-    const volatile uintptr_t *last_link = find_last_link();
-    opal_device_tripwire = opal_cuda_driver_if_loaded() ? &set_off : last_link;
+    opal_device_tripwire = &set_off;
+    if (!opal_cuda_driver_if_loaded()) {
+        const volatile uintptr_t *link = mark_end_of_list();
+        opal_device_tripwire = opal_cuda_driver_if_loaded() ? &set_off : link;
+    }
+    buffers_examined = 0;
+    patience = *opal_device_tripwire ? 2 * patience : FIRST_PATIENCE;
+}
+
+void opal_cuda_watch_relax(void)
+{
+    if (++buffers_examined == patience) {
+        arm();
+    }
 }
