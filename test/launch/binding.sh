@@ -49,6 +49,9 @@ binds "0-1 2-3 8-9 10-11" -n 4 --map-by socket --rank-by core --bind-to core
 binds "0-3 4-7 8-11 12-15" --map-by ppr:2:socket
 binds "0-5 6-11" --map-by slot:PE=3
 binds "0-3 4-7" -n 2 --map-by L3cache
+OMPI_MCA_hwloc_base_binding_policy=none binds "- -" -n 2
+binds "0-1 8-9" -n 2 --mca rmaps_base_mapping_policy socket --mca hwloc_base_binding_policy none \
+    --bind-to core
 fails mpirun -n 1 --map-by numa:pe=3 true
 printed "each rank is to get 3 processors, but only 2"
 unset HWLOC_SYNTHETIC

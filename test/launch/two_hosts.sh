@@ -134,11 +134,20 @@ check_faults() {
     printed "called MPI_Abort"
     exits 124 "${launch[@]}" --timeout 2 "$subject" deadlock
     eventually ranks_are_gone
+
+    local launcher=("${launch[@]/#mpirun/$PWD/noted-mpirun}")
+    printf '%s\n' '#!/bin/sh' 'echo $$ >mpirun.id; exec mpirun "$@"' >noted-mpirun
+    chmod +x noted-mpirun
+    "${launcher[@]}" "$subject" talk >log 2>&1 &
+    eventually grep -qs "rank 3 is talking" log
+    kill -KILL "$(<mpirun.id)"
+    eventually ranks_are_gone
 }
 
 check_cut_link() {
+    rm log
     "${launch[@]}" --mca btl_tcp_timeout 5 "$subject" talk >log 2>&1 &
-    eventually grep -q "rank 3 is talking" log
+    eventually grep -qs "rank 3 is talking" log
     cut_link beta
     eventually ranks_are_gone
     eventually grep -q "alpha.*beta" log

@@ -62,6 +62,7 @@ static int run(mpirun_plan_t *plan, char *const *words)
     }
     int error;
     if ((error = take_default_timeout(&plan->command)) || (error = opal_mca_check()) ||
+        (error = mpirun_policy_take_defaults(&plan->command.policy)) ||
         (error = mpirun_machine_open(&machine, &plan->command.policy)) ||
         (error = mpirun_plan_place(plan))) {
         opal_log("%s", opal_error_text(error));

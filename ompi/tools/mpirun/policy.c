@@ -100,6 +100,7 @@ static int parse_map_qualifier(mpirun_policy_t *policy, const char *word)
 int mpirun_policy_map_by(mpirun_policy_t *policy, const char *text)
 {
     char *copy = opal_strdup(text), *rest = copy;
+    policy->is_mapped = true;
     int error = parse_map_object(policy, &rest);
     while (!error && rest) {
         error = parse_map_qualifier(policy, strsep(&rest, ":,"));
@@ -135,4 +136,15 @@ int mpirun_policy_bind_to(mpirun_policy_t *policy, const char *text)
     }
     free(copy);
     return error;
+}
+
+int mpirun_policy_take_defaults(mpirun_policy_t *policy)
+{
+    const char *binding = getenv("OMPI_MCA_hwloc_base_binding_policy");
+    const char *mapping = getenv("OMPI_MCA_rmaps_base_mapping_policy");
+    int error = binding && *binding && !policy->bind_to ? mpirun_policy_bind_to(policy, binding)
+                                                        : OPAL_SUCCESS;
+    return !error && mapping && !policy->is_mapped && !policy->per_node && !policy->per_object
+               ? mpirun_policy_map_by(policy, mapping)
+               : error;
 }

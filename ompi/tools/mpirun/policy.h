@@ -20,6 +20,7 @@ typedef enum mpirun_level {
 
 /* Zero is the default for every member. */
 typedef struct mpirun_policy {
+    bool is_mapped;         /* --map-by was given */
     mpirun_level_t map_by;  /* ranks take turns among these */
     int per_object;         /* or each of them gets this many consecutive ranks */
     int per_node;           /* in place of each host's slots */
@@ -36,6 +37,9 @@ typedef struct mpirun_policy {
 int mpirun_policy_map_by(mpirun_policy_t *policy, const char *text);
 int mpirun_policy_rank_by(mpirun_policy_t *policy, const char *text);
 int mpirun_policy_bind_to(mpirun_policy_t *policy, const char *text);
+
+/* Fills in what no flag has set from the variables that Open MPI uses for its defaults. */
+int mpirun_policy_take_defaults(mpirun_policy_t *policy);
 
 /* Reads a number from 1 to `most`. The error names `flag` and the range. */
 int mpirun_count(const char *flag, const char *text, int most, int *count);

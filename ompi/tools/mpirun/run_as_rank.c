@@ -205,7 +205,8 @@ int mpirun_run_as_rank(void)
         return mpirun_refuse(error);
     }
     const mpirun_seat_t *seat = &plan.placement.seats[rank];
-    if ((error = mpirun_machine_open(&machine, &plan.command.policy)) ||
+    if ((error = mpirun_policy_take_defaults(&plan.command.policy)) ||
+        (error = mpirun_machine_open(&machine, &plan.command.policy)) ||
         (error = mpirun_plan_settle(&plan, seat->node))) {
         /* All of a node's ranks find the same fault. The first tells, and its exit ends the job. */
         if (seat->local_rank > 0) {

@@ -233,10 +233,10 @@ static void watch(const mpirun_plan_t *plan, int signals, int requests)
     while (!opal_list_is_empty(&mpirun_jobs) || (mpirun_is_ending() && mpirun_groups_prune())) {
         poll(sources, OPAL_COUNT_OF(sources),
              mpirun_is_ending() ? ENDING_TICK_MILLISECONDS : TICK_MILLISECONDS);
+        handle_requests(plan); /* first, since an abort says more than the exit that follows it */
         for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
             handle_signal((int) info.ssi_signo);
         }
-        handle_requests(plan);
         if (!opal_list_is_empty(&mpirun_jobs) || mpirun_is_ending()) {
             handle_time(plan->command.timeout, started);
         }
