@@ -17,8 +17,7 @@ static size_t pinned_size, direct_size;
 static const opal_param_t params[] = {
     {"pinned_size", OPAL_PARAM_SIZE, &pinned_size, "64k",
      "Smallest enqueued operation that gets pinned memory of its own, while that lasts, rather "
-     "than "
-     "passing through the stream's window"},
+     "than passing through the stream's window"},
     {"direct_size", OPAL_PARAM_SIZE, &direct_size, "0",
      "Smallest enqueued operation whose data the helper thread moves on the GPU, or 0 for none. "
      "That is faster for large data, but some CUDA calls of the program's can deadlock with it"},
