@@ -149,9 +149,13 @@ static void list_reference_row(const opal_param_t *param, const char *name)
     if (param->is_fact) {
         printf("| `%s` | | read-only | %s |\n", name, param->help);
     } else {
+        bool is_number = param->type == OPAL_PARAM_INT || param->type == OPAL_PARAM_SIZE;
+        bool is_plain =
+            param->type == OPAL_PARAM_TEXT || (is_number && !param->minimum && !param->maximum);
         const char *quote = *param->fallback ? "`" : "";
         printf("| `%s` | %s%s%s | %s | %s |\n", name, quote, param->fallback, quote,
-               opal_value_range(param, &room), param->help);
+               is_plain ? opal_value_type_name(param) : opal_value_range(param, &room),
+               param->help);
     }
 }
 

@@ -32,8 +32,8 @@ const char *const opal_ignored_names[] = {
     "mpi_oversubscribe", "mpi_yield_when_idle", "mpi_param_check", "mpi_preconnect_*",
     "mpi_paffinity_alone", "opal_set_max_sys_limits",
     /* Messages that we do not print */
-    "*_base_verbose", "btl_base_warn_component_unused", "mca_base_component_show_load_errors",
-    "mpi_warn_on_fork", "opal_warn_on_missing_libcuda", "opal_cuda_verbose", "mpi_common_cuda_*",
+    "*_verbose", "btl_base_warn_component_unused", "mca_base_component_show_load_errors",
+    "mpi_warn_on_fork", "opal_warn_on_missing_libcuda", "mpi_common_cuda_*",
     NULL,
 };
 // clang-format on
