@@ -1,6 +1,6 @@
 dnl Finds the CUDA toolkit, and chooses the architectures that kernels are compiled for.
 
-dnl Sets NVCC, CUDA_CPPFLAGS and opal_cuda_version, or gives the reason in opal_cuda_missing.
+dnl Sets NVCC, the CUDA_ flags and opal_cuda_version, or gives the reason in opal_cuda_missing.
 AC_DEFUN([OPAL_FIND_CUDA], [
     AS_CASE([$with_cuda],
         [yes|""], [opal_path=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin:/opt/cuda/bin
@@ -10,9 +10,12 @@ AC_DEFUN([OPAL_FIND_CUDA], [
     AC_PATH_PROG([NVCC], [nvcc], [], [$opal_path])
     AS_IF([test -z "$NVCC"], [opal_cuda_missing="there is no nvcc $opal_where"], [
         opal_cuda_version=$("$NVCC" --version | sed -n 's/.*release \(@<:@0-9.@:>@*\).*/\1/p')
-        opal_cuda_root=$(dirname "$(dirname "$(realpath "$NVCC")")")
-        AS_IF([test "$opal_cuda_root" != /usr && test -f "$opal_cuda_root/include/cuda.h"],
-              [CUDA_CPPFLAGS="-isystem $opal_cuda_root/include"])
+        dnl Toolkits differ in layout, and nvcc may be a wrapper, so it is asked for its folders.
+        opal_steps=$("$NVCC" $NVCCFLAGS --dryrun -c conftest.cu 2>&1)
+        opal_folder=$(echo "$opal_steps" | sed -n 's/^.. INCLUDES=.*"-I\(@<:@^"@:>@*\)".*/\1/p')
+        AS_IF([test -d "$opal_folder"], [CUDA_CPPFLAGS="-isystem $(realpath "$opal_folder")"])
+        opal_folder=$(echo "$opal_steps" | sed -n 's/^.. LIBRARIES=.*"-L\(@<:@^"@:>@*\)".*/\1/p')
+        AS_IF([test -d "$opal_folder"], [CUDA_LDFLAGS="-L$(realpath "$opal_folder")"])
         AS_VERSION_COMPARE([$opal_cuda_version], [OPAL_CUDA_FLOOR],
             [opal_cuda_missing="$NVCC is release $opal_cuda_version, older than OPAL_CUDA_FLOOR"])
     ])
@@ -60,6 +63,7 @@ AC_DEFUN([OPAL_CHECK_CUDA], [
     ])
     AC_SUBST([HAVE_CUDA])
     AC_SUBST([CUDA_CPPFLAGS])
+    AC_SUBST([CUDA_LDFLAGS])
     AC_SUBST([CUDA_ARCHITECTURES])
     AC_DEFINE_UNQUOTED([OPAL_HAVE_CUDA], [$HAVE_CUDA], [1 if CUDA support is built, else 0.])
     AC_DEFINE_UNQUOTED([OPAL_CUDA_VERSION], ["$opal_cuda_version"],

@@ -28,9 +28,8 @@ $(PROGRAM_OBJECTS): | $(MPI_HEADERS)
 
 ifeq ($(HAVE_CUDA),1)
 CUDA_PROGRAMS := $(filter $(EXAMPLES) $(TESTS),$(basename $(call find,examples/*.cu test/*/*.cu)))
-CUDA_LIBRARIES := $(dir $(realpath $(NVCC)))../lib64
 $(CUDA_PROGRAMS): %: obj/%.cu.o
-$(CUDA_PROGRAMS): private PROGRAM_LIBS = -L$(CUDA_LIBRARIES) -lcudart_static -lstdc++ -lrt
+$(CUDA_PROGRAMS): private PROGRAM_LIBS = $(CUDA_LDFLAGS) -lcudart_static -lstdc++ -lrt
 $(CUDA_PROGRAMS:%=obj/%.o): private EXTRA_CFLAGS = -DWITH_CUDA
 STANDIN := test/standin/libcuda.so.1
 else
