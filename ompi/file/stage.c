@@ -45,8 +45,7 @@ void ompi_stage_close(ompi_stage_t *stage)
 
 bool ompi_stage_is_direct(const ompi_stage_t *stage)
 {
-    return !stage->converts && opal_buffer_on_host(&stage->items) &&
-           opal_buffer_is_contiguous(&stage->items);
+    return !stage->converts && opal_buffer_is_plain_host(&stage->items);
 }
 
 static int no_memory(size_t bytes)

@@ -89,14 +89,13 @@ static int find_offset(const ompi_rma_call_t *call, const ompi_win_t *win, MPI_A
         return opal_fail(MPI_ERR_DISP, "target_disp is %td, but must not be negative",
                          call->displacement);
     }
-    MPI_Aint low, end;
-    ompi_win_span(call->target_datatype->layout, (size_t) call->target_count, &low, &end);
-    if (__builtin_mul_overflow(call->displacement, target->unit, offset) || *offset < -low ||
-        *offset > target->size - end) {
+    opal_span_t span = opal_layout_span(call->target_datatype->layout, (size_t) call->target_count);
+    if (__builtin_mul_overflow(call->displacement, target->unit, offset) || *offset < -span.low ||
+        *offset > target->size - span.end) {
         return opal_fail(MPI_ERR_RMA_RANGE,
                          "target_disp is %td, in units of %td bytes, and the "
                          "data spans %td bytes from there, but the window has %td bytes on rank %d",
-                         call->displacement, target->unit, end, target->size, call->target);
+                         call->displacement, target->unit, span.end, target->size, call->target);
     }
     return MPI_SUCCESS;
 }

@@ -5,13 +5,6 @@
 
 #include <string.h>
 
-void ompi_win_span(const opal_layout_t *layout, size_t count, MPI_Aint *low, MPI_Aint *end)
-{
-    ptrdiff_t last_item = (ptrdiff_t) (count - 1) * layout->extent;
-    *low = layout->true_low + (last_item < 0 ? last_item : 0);
-    *end = layout->true_end + (last_item > 0 ? last_item : 0);
-}
-
 static uintptr_t start_of(const opal_buffer_t *region)
 {
     return (uintptr_t) region->address;
@@ -73,10 +66,10 @@ int ompi_win_locate(const ompi_win_t *win, MPI_Aint offset, size_t count,
         *buffer = opal_buffer_part(&win->memory, offset, count, layout);
         return MPI_SUCCESS;
     }
-    MPI_Aint low, end;
-    ompi_win_span(layout, count, &low, &end);
-    const opal_buffer_t *region = find_cover(win, (uintptr_t) (offset + low), (size_t) (end - low));
-    if (region && (uintptr_t) (offset + end) <= start_of(region) + region->count) {
+    opal_span_t span = opal_layout_span(layout, count);
+    const opal_buffer_t *region =
+        find_cover(win, (uintptr_t) (offset + span.low), (size_t) (span.end - span.low));
+    if (region && (uintptr_t) (offset + span.end) <= start_of(region) + region->count) {
         *buffer = opal_buffer_part(region, offset - (MPI_Aint) start_of(region), count, layout);
         return MPI_SUCCESS;
     }

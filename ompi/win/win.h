@@ -55,9 +55,6 @@ struct ompi_win {
 /* Tags on the window's communicator. A component numbers its own from OMPI_WIN_TAG_OSC. */
 enum { OMPI_WIN_TAG_POST, OMPI_WIN_TAG_COMPLETE, OMPI_WIN_TAG_OSC };
 
-/* The span [*low, *end) that `count` items touch, from their buffer's address. */
-void ompi_win_span(const opal_layout_t *layout, size_t count, MPI_Aint *low, MPI_Aint *end);
-
 /* The buffer that an operation names in our side of the window. `offset` is in bytes, and is an
  * address in a dynamic window, where memory that is not attached is refused. */
 int ompi_win_locate(const ompi_win_t *win, MPI_Aint offset, size_t count,

@@ -34,11 +34,9 @@ bool opal_address_is_readable(uintptr_t address)
 
 static struct span span_of(const opal_buffer_t *buffer)
 {
-    const opal_layout_t *layout = buffer->layout;
-    ptrdiff_t last = (ptrdiff_t) (buffer->count - 1) * layout->extent;
+    opal_span_t span = opal_layout_span(buffer->layout, buffer->count);
     uintptr_t address = (uintptr_t) buffer->address;
-    return (struct span){address + layout->true_low + (last < 0 ? last : 0),
-                         address + layout->true_end + (last > 0 ? last : 0)};
+    return (struct span){address + span.low, address + span.end};
 }
 
 static struct span allocation_of(const opal_memory_t *memory)

@@ -85,6 +85,12 @@ static inline bool opal_buffer_is_contiguous(const opal_buffer_t *buffer)
     return buffer->layout->dense || (buffer->layout->one_piece && buffer->count <= 1);
 }
 
+/* Whether it is one run of bytes that the CPU may touch. */
+static inline bool opal_buffer_is_plain_host(const opal_buffer_t *buffer)
+{
+    return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
+}
+
 static inline char *opal_buffer_first_byte(const opal_buffer_t *buffer)
 {
     return (char *) ((uintptr_t) buffer->address + buffer->layout->first);

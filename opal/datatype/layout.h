@@ -39,6 +39,20 @@ extern const opal_layout_t *const opal_layout_bytes;
 void opal_layout_retain(const opal_layout_t *layout);
 void opal_layout_release(const opal_layout_t *layout);
 
+/* The displacements [low, end). */
+typedef struct opal_span {
+    ptrdiff_t low, end;
+} opal_span_t;
+
+/* Where the data of `count` items lies. No items span as much as one. */
+static inline opal_span_t opal_layout_span(const opal_layout_t *layout, size_t count)
+{
+    ptrdiff_t last = count ? (ptrdiff_t) (count - 1) * layout->extent : 0;
+    opal_span_t span = {layout->true_low + (last < 0 ? last : 0),
+                        layout->true_end + (last > 0 ? last : 0)};
+    return span;
+}
+
 /* Checks `footprint` bytes that another process sent, and makes a layout with a new id. */
 int opal_layout_import(const void *block, size_t footprint, const opal_layout_t **layout);
 

@@ -30,7 +30,10 @@ bool opal_pinned_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffe
 /* Device scratch if it can be had, else plain host memory. Fails only if the host has none. */
 int opal_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
 
-/* Gives back what any of the three gave. */
+/* The same with pinned scratch. */
+int opal_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
+
+/* Gives back what any of the four gave. */
 void opal_scratch_put(const opal_buffer_t *scratch);
 
 /* Pins host memory that the library owns, such as a shared segment, for the device that holds

@@ -152,10 +152,9 @@ void ompi_space_copy(const ompi_space_t *to, size_t to_offset, const ompi_space_
 size_t ompi_room_for_items(const opal_layout_t *layout, size_t count, ptrdiff_t *origin)
 {
     enum { ALIGNMENT = 64 };
-    ptrdiff_t last = count ? (ptrdiff_t) (count - 1) * layout->extent : 0;
-    ptrdiff_t low = (layout->true_low + (last < 0 ? last : 0)) & -(ptrdiff_t) ALIGNMENT;
-    ptrdiff_t end = layout->true_end + (last > 0 ? last : 0);
+    opal_span_t span = opal_layout_span(layout, count);
+    ptrdiff_t low = span.low & -(ptrdiff_t) ALIGNMENT;
     *origin = -low;
     /* The op may assign whole items, so there is room for padding after the last. */
-    return opal_round_up((size_t) (end - low) + 1, ALIGNMENT);
+    return opal_round_up((size_t) (span.end - low) + 1, ALIGNMENT);
 }

@@ -72,7 +72,7 @@ static inline void take_eager(ob1_receive_t *receive, const char *data, size_t p
                               size_t bytes)
 {
     const opal_buffer_t *buffer = &receive->buffer;
-    if (OPAL_LIKELY(opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer))) {
+    if (OPAL_LIKELY(opal_buffer_is_plain_host(buffer))) {
         ob1_copy_bytes(opal_buffer_first_byte(buffer), data,
                        opal_min_size(present, receive->status.bytes));
     } else {

@@ -216,9 +216,6 @@ void ob1_stream(ob1_send_t *send, uint64_t receive, size_t offset, size_t end);
 /* Stores packed bytes in a receive's buffer, in any memory. `data` is not needed afterwards. */
 void ob1_absorb(ob1_receive_t *receive, size_t offset, const void *data, size_t bytes);
 
-/* Host memory for a part of `near`: pinned if that helps and can be had. */
-int ob1_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch);
-
 void *ob1_direct_place(opal_btl_endpoint_t *from, const void *header, size_t bytes);
 void ob1_direct_placed(opal_btl_endpoint_t *from, const void *header, size_t bytes);
 

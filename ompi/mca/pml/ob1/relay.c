@@ -198,7 +198,7 @@ static int find_host_memory(relay_t *relay, const range_t *range, piece_t *piece
     range->transfer->staged = true;
     if (!relay->peer->to->process) {
         piece->route = ROUTE_TRANSPORT;
-        return ob1_host_scratch_get(source, piece->bytes, &piece->memory);
+        return opal_host_scratch_get(source, piece->bytes, &piece->memory);
     }
     if (!relay->ours.base) {
         int error =

@@ -131,7 +131,7 @@ static void announce(ob1_send_t *send)
         extra = bytes;
         opal_pack_host(frame.data, buffer, 0, bytes);
         opal_path_count(to->btl->path, bytes);
-    } else if (to->process && opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer)) {
+    } else if (to->process && opal_buffer_is_plain_host(buffer)) {
         frame.head.offer = OB1_OFFER_ADDRESS;
         extra = sizeof frame.address;
         frame.address = (uintptr_t) opal_buffer_first_byte(buffer);
@@ -227,7 +227,7 @@ static int send_host_copy(ob1_send_t *send)
 {
     size_t bytes = opal_buffer_bytes(&send->buffer);
     opal_buffer_t copy;
-    int error = ob1_host_scratch_get(&send->buffer, bytes, &copy);
+    int error = opal_host_scratch_get(&send->buffer, bytes, &copy);
     if (error) {
         return error;
     }

@@ -59,8 +59,7 @@ void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address)
     ob1_peer_t *peer = receive->peer;
     size_t bytes = receive->status.bytes;
     bool has_read = false;
-    if (opal_buffer_on_host(&receive->buffer) && opal_buffer_is_contiguous(&receive->buffer) &&
-        can_reach(peer, peer->from->process)) {
+    if (opal_buffer_is_plain_host(&receive->buffer) && can_reach(peer, peer->from->process)) {
         uint32_t ticket = bytes >= ob1_settings.shared_copy_from ? ob1_ticket_issue(peer) : 0;
         has_read = ticket ? read_with_help(receive, send, address, ticket)
                           : read_range(receive, address, 0, bytes);

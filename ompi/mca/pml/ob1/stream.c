@@ -109,11 +109,6 @@ void ob1_on_ask(ob1_peer_t *peer, const void *frame, OPAL_UNUSED size_t length)
 
 /* Receiving */
 
-static bool is_plain(const opal_buffer_t *buffer)
-{
-    return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
-}
-
 void ob1_ask(ob1_receive_t *receive, uint64_t send, bool by_bounce)
 {
     ob1_ask_frame_t ask = {.kind = OB1_ASK,
@@ -122,20 +117,11 @@ void ob1_ask(ob1_receive_t *receive, uint64_t send, bool by_bounce)
                            .receive = ob1_id(receive),
                            .bytes = receive->status.bytes};
     if (opal_buffer_on_host(&receive->buffer)) {
-        ask.destination =
-            is_plain(&receive->buffer) ? OB1_TO_CONTIGUOUS_HOST : OB1_TO_SCATTERED_HOST;
+        ask.destination = opal_buffer_is_plain_host(&receive->buffer) ? OB1_TO_CONTIGUOUS_HOST
+                                                                      : OB1_TO_SCATTERED_HOST;
     }
     opal_work_hold(&receive->work);
     ob1_post(receive->peer, &ask, sizeof ask, NULL);
-}
-
-int ob1_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
-{
-    if (!opal_buffer_on_host(near) && opal_pinned_scratch_get(near, bytes, scratch)) {
-        return OPAL_SUCCESS;
-    }
-    opal_buffer_t host = opal_buffer_host(NULL, 0);
-    return opal_scratch_get(&host, bytes, scratch);
 }
 
 static void landing_done(opal_work_t *work)
@@ -150,7 +136,7 @@ static void landing_done(opal_work_t *work)
 static landing_t *open_landing(ob1_receive_t *receive, size_t bytes)
 {
     landing_t *landing = opal_alloc(1, sizeof *landing);
-    int error = ob1_host_scratch_get(&receive->buffer, bytes, &landing->scratch);
+    int error = opal_host_scratch_get(&receive->buffer, bytes, &landing->scratch);
     if (error) {
         opal_fatal("a message could not be stored: %s", opal_error_text(error));
     }
@@ -195,7 +181,7 @@ void *ob1_direct_place(opal_btl_endpoint_t *from, const void *header, size_t byt
 {
     const ob1_data_frame_t *data = header;
     ob1_receive_t *receive = ob1_operation(data->receive);
-    if (is_plain(&receive->buffer)) {
+    if (opal_buffer_is_plain_host(&receive->buffer)) {
         return opal_buffer_first_byte(&receive->buffer) + data->offset;
     }
     ob1_peer_t *peer = from->owner;
@@ -207,7 +193,7 @@ void ob1_direct_placed(opal_btl_endpoint_t *from, const void *header, size_t byt
 {
     const ob1_data_frame_t *data = header;
     ob1_receive_t *receive = ob1_operation(data->receive);
-    if (!is_plain(&receive->buffer)) {
+    if (!opal_buffer_is_plain_host(&receive->buffer)) {
         land(((ob1_peer_t *) from->owner)->landing, data->offset, bytes);
     }
     if (data->last) {

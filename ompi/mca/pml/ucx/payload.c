@@ -87,10 +87,7 @@ static int choose_scratch(ucx_payload_t *payload, const ompi_envelope_t *envelop
     opal_path_explain(OPAL_PATH_STAGED, "%s",
                       ucx_has_cuda ? "there was no device scratch space to pack a message for UCX"
                                    : "UCX was built without CUDA, or UCX_TLS leaves it out");
-    opal_buffer_t host = opal_buffer_host(NULL, 0);
-    int error = opal_pinned_scratch_get(user, bytes, &payload->scratch)
-                    ? OPAL_SUCCESS
-                    : opal_scratch_get(&host, bytes, &payload->scratch);
+    int error = opal_host_scratch_get(user, bytes, &payload->scratch);
     payload->has_scratch = !error;
     return error;
 }

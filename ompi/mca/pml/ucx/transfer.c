@@ -131,7 +131,7 @@ static inline bool send_at_once(ucp_ep_h endpoint, const opal_buffer_t *buffer,
                                                                    UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
                                                    .memory_type = UCS_MEMORY_TYPE_HOST};
     size_t bytes = opal_buffer_bytes(buffer);
-    if (envelope->synchronous || !ucx_is_plain_host(buffer) ||
+    if (envelope->synchronous || !opal_buffer_is_plain_host(buffer) ||
         ucp_tag_send_nbx(endpoint, opal_buffer_first_byte(buffer), bytes,
                          tag_of(envelope, envelope->comm->rank), &parameters)) {
         return false;

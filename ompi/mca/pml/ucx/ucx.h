@@ -77,11 +77,6 @@ typedef struct ucx_arguments {
     ucp_request_param_t parameters;
 } ucx_arguments_t;
 
-static inline bool ucx_is_plain_host(const opal_buffer_t *buffer)
-{
-    return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
-}
-
 int ucx_payload_adapt(ucx_payload_t *payload, const opal_buffer_t *buffer,
                       const ompi_envelope_t *envelope, ucx_arguments_t *arguments);
 void ucx_payload_release(ucx_payload_t *payload);
@@ -91,7 +86,7 @@ static inline int ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t *
                                    const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
 {
     payload->bytes = opal_buffer_bytes(buffer);
-    payload->is_plain = payload->bytes == 0 || ucx_is_plain_host(buffer);
+    payload->is_plain = payload->bytes == 0 || opal_buffer_is_plain_host(buffer);
     payload->has_scratch = false;
 
     /* Naming the type spares UCX a lookup in a cache that misses late or static CUDA. */

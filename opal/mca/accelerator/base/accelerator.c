@@ -73,15 +73,24 @@ bool opal_pinned_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffe
            opal_accelerator->scratch_get(near, OPAL_MEMORY_PINNED, bytes, scratch);
 }
 
-int opal_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+static int plain_scratch_get(size_t bytes, opal_buffer_t *scratch)
 {
-    if (opal_device_scratch_get(near, bytes, scratch)) {
-        return OPAL_SUCCESS;
-    }
     *scratch = opal_buffer_host(malloc(opal_max_size(bytes, 1)), bytes);
     return scratch->address
                ? OPAL_SUCCESS
                : opal_fail(OPAL_ERR_NO_MEMORY, "no memory for %zu bytes of scratch space", bytes);
+}
+
+int opal_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    return opal_device_scratch_get(near, bytes, scratch) ? OPAL_SUCCESS
+                                                         : plain_scratch_get(bytes, scratch);
+}
+
+int opal_host_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)
+{
+    return opal_pinned_scratch_get(near, bytes, scratch) ? OPAL_SUCCESS
+                                                         : plain_scratch_get(bytes, scratch);
 }
 
 void opal_scratch_put(const opal_buffer_t *scratch)
