@@ -24,22 +24,6 @@ static const opal_param_t params[] = {
 
 OPAL_PARAMS(file, params);
 
-static bool is_on_one_node(const ompi_comm_t *comm)
-{
-    for (int rank = 0; rank < comm->size; rank++) {
-        if (!opal_job_is_local(ompi_group_member(comm->group, rank))) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* What rank 0 decides. */
-typedef struct whereabouts {
-    opal_sm_key_t key; /* zero if there is no segment */
-    uint64_t label;    /* makes the hidden file's name unique */
-} whereabouts_t;
-
 static void name_hidden_file(ompi_shared_pointer_t *pointer, const char *path, uint64_t label)
 {
     const char *slash = strrchr(path, '/');
@@ -55,21 +39,15 @@ int ompi_shared_pointer_open(ompi_shared_pointer_t *pointer, ompi_comm_t *comm, 
         pointer->count = &pointer->own_count;
         return MPI_SUCCESS;
     }
-    whereabouts_t place = {.label = opal_hash_mix(comm->context, opal_now())};
-    if (comm->rank == 0 && may_use_memory && is_on_one_node(comm) &&
-        opal_segment_create(&pointer->segment, "file-pointer", sizeof(int64_t)) == OPAL_SUCCESS) {
-        place.key = pointer->segment.key;
-    }
-    int error = ompi_coll_bcast(&place, sizeof place, 0, comm);
-    if (error) {
-        return error;
-    }
-    if (!place.key.owner && !place.key.serial) {
-        name_hidden_file(pointer, path, place.label);
+    if (may_use_memory && ompi_group_is_local(comm->group) &&
+        ompi_coll_share_segment(&pointer->segment, "file-pointer", sizeof(int64_t), comm) ==
+            MPI_SUCCESS) {
+        pointer->count = pointer->segment.base;
         return MPI_SUCCESS;
     }
-    error = comm->rank ? opal_segment_attach(&pointer->segment, place.key) : MPI_SUCCESS;
-    pointer->count = pointer->segment.base;
+    uint64_t label = opal_hash_mix(comm->context, opal_now());
+    int error = ompi_coll_bcast(&label, sizeof label, 0, comm);
+    name_hidden_file(pointer, path, label);
     return error;
 }
 

@@ -88,6 +88,16 @@ ompi_group_t *ompi_group_new(const opal_name_t *names, int size, ompi_session_t 
     return make(model);
 }
 
+bool ompi_group_is_local(const ompi_group_t *group)
+{
+    for (int rank = 0; rank < group->size; rank++) {
+        if (!opal_job_is_local(ompi_group_member(group, rank))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 uint64_t ompi_group_hash(const ompi_group_t *group)
 {
     /* Whatever can be a progression is one, so identical groups have the same form. */

@@ -31,6 +31,9 @@ ompi_group_t *ompi_group_new(const opal_name_t *names, int size, ompi_session_t 
 /* The rank of a process, or MPI_UNDEFINED. */
 int ompi_group_find(const ompi_group_t *group, opal_name_t name);
 
+/* Whether every member runs on this node. */
+bool ompi_group_is_local(const ompi_group_t *group);
+
 /* The same in every process for groups that are identical. */
 uint64_t ompi_group_hash(const ompi_group_t *group);
 

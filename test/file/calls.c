@@ -4,6 +4,7 @@
  * run: -n 2 --mca file_shared_pointer_in_memory false
  */
 #include "test/support/check.h"
+#include "test/support/usage.h"
 
 #include <glob.h>
 #include <sys/stat.h>
@@ -252,6 +253,24 @@ static void check_shared_pointer(void)
     CHECK_EQUAL(glob(".opaline*", 0, NULL, &(glob_t){0}), GLOB_NOMATCH);
 }
 
+/* An open file takes one descriptor. The earlier checks have made any connections. */
+static void check_descriptors(void)
+{
+    MPI_File first = open_file("first", SCRATCH);
+    long before = usage_now().descriptors;
+    MPI_File files[8];
+    for (int i = 0; i < 8; i++) {
+        files[i] = open_file("first", MPI_MODE_RDONLY);
+    }
+    /* The thread that hands out shared memory may still hold its last connection. */
+    long added = usage_now().descriptors - before;
+    CHECK(added >= 7 && added <= 9);
+    for (int i = 0; i < 8; i++) {
+        OK(MPI_File_close(&files[i]));
+    }
+    OK(MPI_File_close(&first));
+}
+
 static void check_sequential(void)
 {
     MPI_File file = open_file("tape", MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL);
@@ -334,6 +353,7 @@ int main(void)
     check_far_offsets();
     check_odd_views();
     check_shared_pointer();
+    check_descriptors();
     check_sequential();
     check_atomic_mode();
     check_outstanding_collectives();

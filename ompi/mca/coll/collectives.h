@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ompi/communicator/communicator.h"
+#include "opal/mca/common/sm/segment.h"
 
 int ompi_coll_open(void);
 void ompi_coll_close(void);
@@ -33,3 +34,10 @@ int ompi_coll_alltoallv(const void *in, const size_t *in_bytes, void *out, const
 int ompi_coll_start_barrier(ompi_comm_t *comm, ompi_request_t **request);
 int ompi_coll_start_allreduce(const void *in, void *out, size_t count, MPI_Datatype datatype,
                               MPI_Op op, ompi_comm_t *comm, ompi_request_t **request);
+
+/* Gives every rank the error of the lowest rank that has one, with its text. */
+int ompi_coll_agree(ompi_comm_t *comm, int error);
+
+/* As opal_segment_create, for ranks on one node. Either all of them map it, or none. */
+int ompi_coll_share_segment(opal_segment_t *segment, const char *label, size_t size,
+                            ompi_comm_t *comm);

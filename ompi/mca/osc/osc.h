@@ -56,8 +56,5 @@ int ompi_osc_attach(ompi_win_t *win);
  * within this process. */
 int ompi_osc_accumulate(const ompi_rma_t *operation, const opal_buffer_t *target);
 
-/* Collective: the error of the lowest rank that has one, with its text, in every rank. */
-int ompi_osc_agree(ompi_comm_t *comm, int error);
-
 /* The alignment that the user asked of allocated window memory, at least a cache line. */
 size_t ompi_osc_alignment(const ompi_win_t *win);

@@ -220,10 +220,8 @@ static int sm_run(const ompi_coll_call_t *call, void *opaque)
 
 static void *sm_attach(ompi_comm_t *comm)
 {
-    for (int rank = 0; rank < comm->size; rank++) {
-        if (!opal_job_is_local(ompi_group_member(comm->group, rank))) {
-            return NULL;
-        }
+    if (!ompi_group_is_local(comm->group)) {
+        return NULL;
     }
     struct state *state = opal_alloc(1, sizeof *state);
     state->team = (team_t){.comm = comm, .rank = comm->rank, .size = comm->size};

@@ -2,7 +2,6 @@
 #include "ompi/mca/osc/osc.h"
 
 #include "ompi/info/info.h"
-#include "ompi/mca/coll/collectives.h"
 #include "opal/mca/mca.h"
 
 #include <stdio.h>
@@ -33,22 +32,6 @@ int ompi_osc_attach(ompi_win_t *win)
     }
     return opal_fail(win->flavor == MPI_WIN_FLAVOR_SHARED ? MPI_ERR_RMA_SHARED : MPI_ERR_WIN,
                      "no one-sided component can serve this window.%s", reasons);
-}
-
-int ompi_osc_agree(ompi_comm_t *comm, int error)
-{
-    int first = error ? comm->rank : comm->size;
-    int failure = ompi_coll_allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm);
-    if (failure || first == comm->size) {
-        return failure;
-    }
-    struct {
-        int kind;
-        opal_reason_t why;
-    } report = {.kind = opal_error_kind(error)};
-    opal_decline(&report.why, "%s", opal_error_text(error));
-    failure = ompi_coll_bcast(&report, sizeof report, first, comm);
-    return failure ? failure : opal_fail(report.kind, "rank %d: %s", first, report.why.text);
 }
 
 size_t ompi_osc_alignment(const ompi_win_t *win)

@@ -1,6 +1,7 @@
 /* Serves any window over any transport, whenever its target makes progress. */
 #include "ompi/mca/osc/pt2pt/protocol.h"
 
+#include "ompi/mca/coll/collectives.h"
 #include "opal/mca/mca.h"
 #include "opal/util/alloc.h"
 
@@ -35,7 +36,7 @@ static int pt2pt_attach(ompi_win_t *win)
     }
     void *allocation = NULL;
     if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED) {
-        int error = ompi_osc_agree(win->comm, allocate(win, &allocation));
+        int error = ompi_coll_agree(win->comm, allocate(win, &allocation));
         if (error) {
             free(allocation);
             return error;

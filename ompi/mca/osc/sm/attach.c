@@ -15,10 +15,8 @@ static bool allocates(const ompi_win_t *win)
 
 static int check_suitable(const ompi_win_t *win)
 {
-    for (int rank = 0; rank < win->comm->size; rank++) {
-        if (!opal_job_is_local(ompi_group_member(win->comm->group, rank))) {
-            return opal_fail(OPAL_ERR_UNSUPPORTED, "rank %d runs on another node", rank);
-        }
+    if (!ompi_group_is_local(win->comm->group)) {
+        return opal_fail(OPAL_ERR_UNSUPPORTED, "the ranks run on several nodes");
     }
     if (!allocates(win) && win->memory.memory.kind != OPAL_MEMORY_DEVICE) {
         return opal_fail(OPAL_ERR_UNSUPPORTED, "the program's own memory can be mapped only if it "
@@ -56,19 +54,6 @@ static int check_size(double bytes)
     return MPI_SUCCESS;
 }
 
-static int share_segment(ompi_comm_t *comm, opal_segment_t *segment, size_t size)
-{
-    int error = comm->rank == 0 ? opal_segment_create(segment, "opaline-window", size) : 0;
-    opal_sm_key_t key = segment->key;
-    int failure = ompi_coll_bcast(&key, sizeof key, 0, comm);
-    if (comm->rank != 0 && !failure) {
-        error = opal_segment_attach(segment, key);
-    }
-    error = ompi_osc_agree(comm, failure ? failure : error);
-    opal_segment_seal(segment);
-    return error;
-}
-
 /* Makes the segment, and gives the offset of this rank's room in it. */
 static int lay_out(ompi_win_t *win, struct window *window, bool contiguous, size_t *offset)
 {
@@ -90,7 +75,7 @@ static int lay_out(ompi_win_t *win, struct window *window, bool contiguous, size
     if (!error) {
         error = check_size(unwrapped);
     }
-    return error ? error : share_segment(comm, &window->segment, size);
+    return error ? error : ompi_coll_share_segment(&window->segment, "opaline-window", size, comm);
 }
 
 /* The segment is at a different address in each process, so each rank aligns its own side. */
@@ -134,12 +119,12 @@ static int map_device_sides(ompi_win_t *win, struct window *window)
     if (!opal_buffer_share(&win->memory, &shared[win->comm->rank], &why)) {
         error = opal_fail(OPAL_ERR_UNSUPPORTED, "%s", why.text);
     }
-    error = ompi_osc_agree(win->comm, error);
+    error = ompi_coll_agree(win->comm, error);
     if (!error) {
         error = ompi_coll_allgather(MPI_IN_PLACE, shared, sizeof *shared, win->comm);
     }
     if (!error) {
-        error = ompi_osc_agree(win->comm, open_sides(win, window, shared));
+        error = ompi_coll_agree(win->comm, open_sides(win, window, shared));
     }
     free(shared);
     return error;
@@ -164,7 +149,7 @@ static int map_sides(ompi_win_t *win, struct window *window)
 
 int osc_sm_attach(ompi_win_t *win)
 {
-    int error = ompi_osc_agree(win->comm, check_suitable(win));
+    int error = ompi_coll_agree(win->comm, check_suitable(win));
     if (error) {
         return error;
     }
