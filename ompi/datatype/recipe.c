@@ -38,7 +38,7 @@ ompi_recipe_t *ompi_recipe_copy(const ompi_recipe_t *recipe)
     return copy;
 }
 
-void ompi_recipe_free(ompi_recipe_t *recipe)
+static void free_recipe(ompi_recipe_t *recipe)
 {
     for (MPI_Count i = 0; recipe && i < recipe->type_count; i++) {
         ompi_release(recipe->types[i]);
@@ -56,7 +56,7 @@ static void destroy(ompi_object_t *object)
 {
     ompi_datatype_t *datatype = (ompi_datatype_t *) object;
     opal_layout_release(datatype->layout);
-    ompi_recipe_free(datatype->recipe);
+    free_recipe(datatype->recipe);
     opal_pool_put(&spare_types, datatype);
 }
 

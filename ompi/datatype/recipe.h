@@ -39,7 +39,6 @@ typedef struct ompi_recipe {
 
 /* A copy in one allocation, which references its types. NULL if there is no memory. */
 ompi_recipe_t *ompi_recipe_copy(const ompi_recipe_t *recipe);
-void ompi_recipe_free(ompi_recipe_t *recipe);
 
 /* Sets the size, bounds, alignment and layout of a type from a recipe whose arguments have been
  * checked. Fails if they overflow. */

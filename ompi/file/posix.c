@@ -44,7 +44,7 @@ static int class_of(int number)
     }
 }
 
-int ompi_posix_fail(int number, const char *action, const char *name)
+static OPAL_COLD int fail(int number, const char *action, const char *name)
 {
     return opal_fail(class_of(number), "cannot %s \"%s\": %s", action, name, strerror(number));
 }
@@ -54,7 +54,7 @@ static int relock(const ompi_posix_t *posix, long result, const char *action)
 {
     int number = errno;
     opal_lock();
-    return result < 0 ? ompi_posix_fail(number, action, posix->name) : MPI_SUCCESS;
+    return result < 0 ? fail(number, action, posix->name) : MPI_SUCCESS;
 }
 
 void ompi_posix_init(ompi_posix_t *posix, const char *name)
@@ -95,7 +95,7 @@ int ompi_posix_open(ompi_posix_t *posix, int mode, unsigned permissions)
     posix->readable = access != O_WRONLY;
     struct stat status;
     if (!error && fstat(descriptor, &status) == 0 && S_ISDIR(status.st_mode)) {
-        return ompi_posix_fail(EISDIR, "open", posix->name);
+        return fail(EISDIR, "open", posix->name);
     }
     return error;
 }
@@ -110,7 +110,7 @@ int ompi_posix_close(ompi_posix_t *posix)
 
 int ompi_posix_delete(const char *name)
 {
-    return unlink(name) == 0 ? MPI_SUCCESS : ompi_posix_fail(errno, "delete", name);
+    return unlink(name) == 0 ? MPI_SUCCESS : fail(errno, "delete", name);
 }
 
 int ompi_posix_read(ompi_posix_t *posix, void *data, size_t bytes, int64_t position, size_t *got)
@@ -143,7 +143,7 @@ int ompi_posix_size(const ompi_posix_t *posix, MPI_Offset *size)
 {
     struct stat status;
     if (fstat(posix->descriptor, &status) != 0) {
-        return ompi_posix_fail(errno, "find the size of", posix->name);
+        return fail(errno, "find the size of", posix->name);
     }
     *size = status.st_size;
     return MPI_SUCCESS;
@@ -165,7 +165,7 @@ int ompi_posix_allocate(ompi_posix_t *posix, MPI_Offset size)
         number = size ? posix_fallocate(posix->descriptor, 0, size) : 0;
     }
     opal_lock();
-    return number ? ompi_posix_fail(number, "allocate space for", posix->name) : MPI_SUCCESS;
+    return number ? fail(number, "allocate space for", posix->name) : MPI_SUCCESS;
 }
 
 int ompi_posix_sync(ompi_posix_t *posix)

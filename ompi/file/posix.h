@@ -19,9 +19,6 @@ typedef struct ompi_posix {
     pthread_mutex_t turn; /* threads share their range locks, so they take them one at a time */
 } ompi_posix_t;
 
-/* The error for an errno value: "cannot ACTION NAME: REASON". */
-int ompi_posix_fail(int number, const char *action, const char *name) OPAL_COLD;
-
 /* Names a file that is not open yet. Finishing closes it if need be. */
 void ompi_posix_init(ompi_posix_t *posix, const char *name);
 void ompi_posix_finish(ompi_posix_t *posix);

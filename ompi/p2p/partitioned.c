@@ -73,13 +73,6 @@ static opal_buffer_t items_of(const opal_buffer_t *buffer, size_t offset, size_t
                             bytes / item, buffer->layout);
 }
 
-static void drop_work(ompi_request_t *message, void *work)
-{
-    int error = message->error;
-    ompi_release(message);
-    opal_work_drop(work, error);
-}
-
 static run_t *open_run(partitioned_t *owner, run_header_t header, void (*done)(opal_work_t *work))
 {
     run_t *run = opal_alloc(1, sizeof *run);
@@ -126,13 +119,9 @@ static int start_sending(ompi_request_t *request)
 static void send_for_run(run_t *run, const opal_buffer_t *buffer)
 {
     ompi_envelope_t envelope = run_envelope(run->owner);
-    ompi_request_t *message;
+    ompi_request_t *message = NULL;
     int error = ompi_pml.start_send(buffer, &envelope, &message);
-    opal_work_fail(&run->work, error);
-    if (!error) {
-        opal_work_hold(&run->work);
-        ompi_request_when_complete(message, drop_work, &run->work);
-    }
+    ompi_request_track(error, message, &run->work);
 }
 
 static void send_run(partitioned_t *owner, int first, int count)
@@ -229,7 +218,9 @@ static void run_arrived(ompi_request_t *message, void *argument)
         opal_copy_start(&run->owner->buffer, run->header.offset, &run->scratch, 0,
                         run->header.bytes, &run->work);
     }
-    drop_work(message, &run->work);
+    int error = message->error;
+    ompi_release(message);
+    opal_work_drop(&run->work, error);
 }
 
 /* A run that begins or ends inside one of our items goes through scratch space. What lies beyond

@@ -155,3 +155,20 @@ int ompi_request_finish(ompi_request_t *request, ompi_status_t *status)
     ompi_release(request);
     return error;
 }
+
+static void tracked_request_done(ompi_request_t *request, void *work)
+{
+    int error = request->error;
+    ompi_release(request);
+    opal_work_drop(work, error);
+}
+
+void ompi_request_track(int error, ompi_request_t *request, opal_work_t *work)
+{
+    if (error) {
+        opal_work_fail(work, error);
+        return;
+    }
+    opal_work_hold(work);
+    ompi_request_when_complete(request, tracked_request_done, work);
+}

@@ -8,6 +8,7 @@
 
 #include "ompi/object/object.h"
 #include "opal/datatype/buffer.h"
+#include "opal/runtime/progress.h"
 
 #include <string.h>
 
@@ -137,6 +138,10 @@ static inline void ompi_request_when_complete(ompi_request_t *request,
 
 /* An active request with no state of its own, for the caller to complete. References `scope`. */
 ompi_request_t *ompi_request_new(ompi_scope_t *scope);
+
+/* Has a request that was just started hold `work` until it is complete, and releases it then. If
+ * it could not be started, notes that `error` instead. */
+void ompi_request_track(int error, ompi_request_t *request, opal_work_t *work);
 
 /* Starts a persistent request that is inactive. */
 int ompi_request_start(ompi_request_t *request);

@@ -124,23 +124,6 @@ static int flush(ompi_win_t *win, int rank, bool at_target)
     return finish(win, rank, &work);
 }
 
-static void tracked_request_done(ompi_request_t *request, void *work)
-{
-    int error = request->error;
-    ompi_release(request);
-    opal_work_drop(work, error);
-}
-
-void ompi_win_track(int error, ompi_request_t *request, opal_work_t *work)
-{
-    if (error) {
-        opal_work_fail(work, error);
-        return;
-    }
-    opal_work_hold(work);
-    ompi_request_when_complete(request, tracked_request_done, work);
-}
-
 /* Active target */
 
 int ompi_win_fence(int assertions, ompi_win_t *win)
@@ -167,7 +150,7 @@ static void signal_rank(ompi_win_t *win, bool sends, int rank, int tag, opal_wor
     ompi_request_t *request = NULL;
     int error =
         (sends ? ompi_pml.start_send : ompi_pml.start_receive)(&nothing, &envelope, &request);
-    ompi_win_track(error, request, work);
+    ompi_request_track(error, request, work);
 }
 
 static int rank_in_window(const ompi_win_t *win, const ompi_group_t *group, int member)

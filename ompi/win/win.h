@@ -66,10 +66,6 @@ int ompi_win_enter_epoch(ompi_win_t *win, int target);
 /* MPI_ERR_RMA_SYNC if any epoch is still open. */
 int ompi_win_check_idle(const ompi_win_t *win);
 
-/* Has a request that was just started hold `work` until it is complete, and releases it then. If
- * it could not be started, notes that `error` instead. */
-void ompi_win_track(int error, ompi_request_t *request, opal_work_t *work);
-
 /* The MPI functions. */
 
 int ompi_win_create(void *base, MPI_Aint size, MPI_Aint unit, const ompi_info_t *info,

@@ -9,14 +9,14 @@ void pt2pt_send(const opal_buffer_t *buffer, ompi_envelope_t envelope, opal_work
 {
     ompi_request_t *request = NULL;
     int error = ompi_pml.start_send(buffer, &envelope, &request);
-    ompi_win_track(error, request, work);
+    ompi_request_track(error, request, work);
 }
 
 void pt2pt_receive(const opal_buffer_t *buffer, ompi_envelope_t envelope, opal_work_t *work)
 {
     ompi_request_t *request = NULL;
     int error = ompi_pml.start_receive(buffer, &envelope, &request);
-    ompi_win_track(error, request, work);
+    ompi_request_track(error, request, work);
 }
 
 static int allocate(ompi_win_t *win, void **allocation)
