@@ -28,7 +28,9 @@ static bool share_segment(team_t *team)
         opal_segment_create(&team->segment, "opaline-coll", size);
     }
     opal_sm_key_t key = team->segment.key;
-    int error = ompi_coll_bcast(&key, sizeof key, 0, team->comm);
+    /* In a barrier every rank sends, and so finds out if it is cut off from the others. */
+    int error = ompi_coll_barrier(team->comm);
+    error = error ? error : ompi_coll_bcast(&key, sizeof key, 0, team->comm);
     if (!error && allowed && team->rank > 0 && key.owner) {
         opal_segment_attach(&team->segment, key);
     }
