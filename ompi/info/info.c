@@ -27,20 +27,15 @@ __attribute__((constructor)) static void predefine(void)
     ompi_object_predefine(&environment.object, MPI_INFO_ENV);
 }
 
-void ompi_info_clear(ompi_info_t *info)
+static void destroy(ompi_object_t *object)
 {
+    ompi_info_t *info = (ompi_info_t *) object;
     for (size_t i = 0; i < info->count; i++) {
         free(info->entries[i].key);
         free(info->entries[i].value);
     }
     free(info->entries);
-    *info = (ompi_info_t){.object = info->object};
-}
-
-static void destroy(ompi_object_t *object)
-{
-    ompi_info_clear((ompi_info_t *) object);
-    free(object);
+    free(info);
 }
 
 ompi_info_t *ompi_info_new(void)
@@ -84,11 +79,6 @@ const char *ompi_info_get(const ompi_info_t *info, const char *key)
 {
     const struct entry *entry = find(info, key);
     return entry ? entry->value : NULL;
-}
-
-const char *ompi_info_key(const ompi_info_t *info, int position)
-{
-    return position < ompi_info_count(info) ? info->entries[position].key : NULL;
 }
 
 static bool is_bool(const char *value)

@@ -23,9 +23,6 @@ int64_t ompi_info_get_number(const ompi_info_t *info, const char *key, int64_t f
 void ompi_info_put(ompi_info_t *info, const char *key, const char *value);
 void ompi_info_put_number(ompi_info_t *info, const char *key, int64_t value);
 
-/* The key at a position, or NULL past the end. */
-const char *ompi_info_key(const ompi_info_t *info, int position);
-
 /* For hints. Gives each key that `hints` already has the value that `given` has for it, if any.
  * Where the old value is "true" or "false", only those two are taken. */
 void ompi_info_update(ompi_info_t *hints, const ompi_info_t *given);
@@ -53,6 +50,5 @@ int ompi_info_get_nthkey(const ompi_info_t *info, int position, char *key);
 int ompi_info_count(const ompi_info_t *info);
 int ompi_info_free(ompi_info_t **info);
 
-/* Removes a key, or all of them. The first returns whether it was there. */
+/* Removes a key, and returns whether it was there. */
 bool ompi_info_remove(ompi_info_t *info, const char *key);
-void ompi_info_clear(ompi_info_t *info);
