@@ -57,8 +57,22 @@ static int relock(const ompi_posix_t *posix, long result, const char *action)
     return result < 0 ? fail(number, action, posix->name) : MPI_SUCCESS;
 }
 
+/* Other MPIs take a prefix that names the file system, and scripts have it. Here it selects
+ * nothing. */
+static const char *without_prefix(const char *name)
+{
+    static const char *const prefixes[] = {"ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(prefixes); i++) {
+        if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0) {
+            return name + strlen(prefixes[i]);
+        }
+    }
+    return name;
+}
+
 void ompi_posix_init(ompi_posix_t *posix, const char *name)
 {
+    name = without_prefix(name);
     char *folder = name[0] == '/' ? NULL : getcwd(NULL, 0);
     *posix = (ompi_posix_t){.descriptor = -1,
                             .name = opal_strdup(name),
@@ -110,7 +124,7 @@ int ompi_posix_close(ompi_posix_t *posix)
 
 int ompi_posix_delete(const char *name)
 {
-    return unlink(name) == 0 ? MPI_SUCCESS : fail(errno, "delete", name);
+    return unlink(without_prefix(name)) == 0 ? MPI_SUCCESS : fail(errno, "delete", name);
 }
 
 int ompi_posix_read(ompi_posix_t *posix, void *data, size_t bytes, int64_t position, size_t *got)

@@ -10,7 +10,7 @@
 
 typedef struct ompi_posix {
     int descriptor;
-    char *name; /* as the user gave it */
+    char *name; /* as the user gave it, less a prefix such as "ufs:" */
     char *path; /* which stays right if the working directory changes */
     bool readable;
     bool atomic;

@@ -71,6 +71,21 @@ static void check_modes(void)
     CHECK_CLASS(MPI_File_sync(file), MPI_ERR_FILE);
 }
 
+static void check_prefixes(void)
+{
+    const char *const names[][2] = {
+        {"ufs:plain", "plain"}, {"Lustre:./striped", "striped"}, {"at:noon", "at:noon"}};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        MPI_File file = open_file(names[i][0], MPI_MODE_CREATE | MPI_MODE_WRONLY);
+        CHECK_EQUAL(stat(names[i][1], &(struct stat){0}), 0);
+        OK(MPI_File_close(&file));
+        if (rank == 0) {
+            OK(MPI_File_delete(names[i][0], MPI_INFO_NULL));
+            CHECK_EQUAL(stat(names[i][1], &(struct stat){0}), -1);
+        }
+    }
+}
+
 static void check_hint(MPI_File file, const char *key, const char *expected)
 {
     MPI_Info info;
@@ -348,6 +363,7 @@ int main(void)
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     check_modes();
+    check_prefixes();
     check_hints();
     check_individual_pointer();
     check_far_offsets();
