@@ -49,6 +49,22 @@ int ompi_datatype_bytes(const ompi_datatype_t *datatype, MPI_Count count, size_t
     return MPI_SUCCESS;
 }
 
+int ompi_datatype_check_count(const ompi_datatype_t *datatype, MPI_Count count, const char *name)
+{
+    const opal_layout_t *layout = datatype->layout;
+    __int128 reach = count ? (__int128) (count - 1) * layout->extent : 0;
+    if (OPAL_UNLIKELY((__int128) count * layout->size > PTRDIFF_MAX ||
+                      layout->true_end + reach > PTRDIFF_MAX ||
+                      layout->true_low + reach < PTRDIFF_MIN)) {
+        return opal_fail(
+            MPI_ERR_COUNT,
+            "%s has %" PRId64
+            " items with a size of %zu and an extent of %td, which do not fit in 64 bits",
+            name, count, layout->size, layout->extent);
+    }
+    return MPI_SUCCESS;
+}
+
 int ompi_datatype_mirror(const ompi_datatype_t *datatype, size_t count, opal_buffer_t *mirror,
                          void **memory)
 {

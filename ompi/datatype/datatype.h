@@ -63,6 +63,10 @@ static inline int ompi_buffer_init(opal_buffer_t *buffer, const void *address, M
 /* The bytes in `count` items, or MPI_ERR_COUNT if that overflows. */
 int ompi_datatype_bytes(const ompi_datatype_t *datatype, MPI_Count count, size_t *bytes);
 
+/* MPI_ERR_COUNT unless the bytes of `count` items, and the addresses that they span, fit in 64
+ * bits. `name` is that of their buffer. */
+int ompi_datatype_check_count(const ompi_datatype_t *datatype, MPI_Count count, const char *name);
+
 /* Zeroed host memory that stands in for `count` items, padding included, where a function of the
  * user's must see them. The caller frees `*memory`. */
 int ompi_datatype_mirror(const ompi_datatype_t *datatype, size_t count, opal_buffer_t *mirror,

@@ -161,6 +161,7 @@ int ompi_reduce_local(const void *in, void *inout, MPI_Count count, ompi_datatyp
     opal_buffer_t left;
     opal_buffer_t right;
     int error = ompi_op_check(op, datatype);
+    error = error ? error : ompi_datatype_check_count(datatype, count, "inbuf");
     error = error ? error : ompi_buffer_init(&left, in, count, datatype);
     error = error ? error : ompi_buffer_init(&right, inout, count, datatype);
     if (error) {

@@ -26,6 +26,29 @@ static bool has_origin(const ompi_rma_call_t *call)
     return call->kind != OMPI_RMA_GET && call->op != ompi_op(MPI_NO_OP);
 }
 
+static size_t bytes_of(const ompi_rma_argument_t *argument)
+{
+    return (size_t) argument->count * argument->datatype->size;
+}
+
+/* Names for the same kind of number, such as MPI_LONG and MPI_INT64_T, may be mixed. Bytes may
+ * stand for whole numbers, and a struct for a pair. */
+static int check_element(const ompi_rma_argument_t *argument, const char *name,
+                         const ompi_datatype_t *target)
+{
+    if (!argument->datatype || argument->count == 0 || argument->datatype->size == 0) {
+        return MPI_SUCCESS;
+    }
+    const ompi_datatype_t *element = argument->datatype->element;
+    bool is_raw = target->group == OMPI_TYPE_PAIR || (element && element->group == OMPI_TYPE_BYTE);
+    bool matches =
+        is_raw ? bytes_of(argument) % target->size == 0
+               : element && element->group == target->group && element->size == target->size;
+    return matches ? MPI_SUCCESS
+                   : opal_fail(MPI_ERR_TYPE, "%s is not made of %s, as target_datatype is", name,
+                               target->name[0] ? target->name : "one Fortran kind");
+}
+
 static int check_op(const ompi_rma_call_t *call)
 {
     ompi_datatype_t *element = call->target_datatype->element;
@@ -43,7 +66,9 @@ static int check_op(const ompi_rma_call_t *call)
     if (!element) {
         return opal_fail(MPI_ERR_TYPE, "target_datatype is made of several predefined types");
     }
-    return ompi_op_check(call->op, element);
+    int error = ompi_op_check(call->op, element);
+    error = error ? error : check_element(&call->origin, "origin_datatype", element);
+    return error ? error : check_element(&call->result, "result_datatype", element);
 }
 
 bool ompi_win_can_compare(const ompi_datatype_t *datatype)
@@ -52,9 +77,16 @@ bool ompi_win_can_compare(const ompi_datatype_t *datatype)
            datatype->group == OMPI_TYPE_BYTE;
 }
 
-static size_t bytes_of(const ompi_rma_argument_t *argument)
+static int check_counts(const ompi_rma_call_t *call)
 {
-    return (size_t) argument->count * argument->datatype->size;
+    int error = ompi_datatype_check_count(call->target_datatype, call->target_count, "the target");
+    if (!error && has_origin(call)) {
+        error = ompi_datatype_check_count(call->origin.datatype, call->origin.count, "the origin");
+    }
+    if (!error && call->result.datatype) {
+        error = ompi_datatype_check_count(call->result.datatype, call->result.count, "the result");
+    }
+    return error;
 }
 
 /* Data is read from one buffer, and must fit in each that it is written to. */
@@ -183,7 +215,8 @@ int ompi_win_issue(const ompi_rma_call_t *call, ompi_win_t *win, ompi_request_t 
     size_t bytes = 0;
     int error = accumulates(call) ? check_op(call) : MPI_SUCCESS;
     if (!error && call->target != MPI_PROC_NULL) {
-        error = measure(call, &bytes);
+        error = check_counts(call);
+        error = error ? error : measure(call, &bytes);
     }
     if (!error) {
         error = ompi_win_enter_epoch(win, call->target);

@@ -298,6 +298,8 @@ static void check_errors(void)
     MPI_Type_free(&type);
     CHECK_CLASS(MPI_Op_free(&(MPI_Op){MPI_SUM}), MPI_ERR_OP);
     CHECK_CLASS(MPI_Reduce_local(data, data, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Reduce_local_c(data, packed, (MPI_Count) 1 << 62, MPI_INT, MPI_SUM),
+                MPI_ERR_COUNT);
 }
 
 int main(void)

@@ -84,6 +84,32 @@ static void check_operations(const window_t *window)
     CHECK_CLASS(MPI_Win_fence(0, win), MPI_SUCCESS);
 }
 
+/* A count that wraps round must not pass for a small one, nor part of an element for a whole. */
+static void check_mismatches(const window_t *window)
+{
+    const MPI_Count wraps = ((MPI_Count) 1 << 62) + 1;
+    MPI_Datatype sparse;
+    MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint) 1 << 62, &sparse);
+    MPI_Type_commit(&sparse);
+    int five[5] = {0};
+    float real = 0;
+    MPI_Win win = window->win;
+    MPI_Win_fence(0, win);
+    CHECK_CLASS(MPI_Put_c(&value, 1, MPI_INT, 0, 0, wraps, MPI_INT, win), MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Put_c(&value, wraps, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Get_c(&value, wraps, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Put(five, 5, MPI_INT, 0, 0, 5, sparse, win), MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Accumulate(five, 3, MPI_CHAR, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_Accumulate(five, 1, MPI_INT, 0, 0, 1, MPI_2INT, MPI_MAXLOC, win), MPI_ERR_TYPE);
+    CHECK_CLASS(
+        MPI_Get_accumulate(five, 1, MPI_INT, &real, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win),
+        MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_Accumulate(five, 1, MPI_INT32_T, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_SUCCESS);
+    CHECK_CLASS(MPI_Win_fence(0, win), MPI_SUCCESS);
+    MPI_Type_free(&sparse);
+}
+
 /* Only the target knows what is attached, so the error comes with the synchronization. */
 static void check_dynamic(void)
 {
@@ -120,6 +146,7 @@ int main(int argc, char **argv)
         check_description(&window);
         check_epochs(&window);
         check_operations(&window);
+        check_mismatches(&window);
         window_free(&window);
     }
     check_dynamic();
