@@ -102,32 +102,23 @@ static uint8_t offer(plan_t *plan, const struct state *state)
     return plan_longest(plan) > 0 ? methods : METHOD_ANY;
 }
 
-/* The turn of progress hides behind the post's journey. Without it, a rank that always comes last
- * would never serve anything else. */
 static void publish_offer(const plan_t *plan, uint8_t methods, size_t length)
 {
     if (!methods) {
         team_begin(plan->team, 0);
     }
-    post_t *post = team_next_post(plan->team);
-    post->kind = (uint8_t) plan->call->kind;
-    post->methods = methods;
-    post->length = length;
-    team_publish(plan->team);
-    opal_progress();
+    team_offer(plan->team, plan->call->kind, methods, length);
 }
 
 /* Ranks that disagree about the call have no method in common. */
-static uint8_t common_methods(const plan_t *plan)
+static uint8_t common_methods(const ompi_coll_call_t *call, team_t *team)
 {
-    team_t *team = plan->team;
     team_await_all(team);
     const post_t *first = team_post(team, team->round, 0);
     uint8_t methods = METHOD_ANY;
     for (int rank = 0; rank < team->size; rank++) {
         const post_t *post = team_post(team, team->round, rank);
-        bool alike =
-            post->kind == first->kind && (!plan->call->op || post->length == first->length);
+        bool alike = post->kind == first->kind && (!call->op || post->length == first->length);
         methods &= alike ? post->methods : 0;
     }
     return methods;
@@ -149,7 +140,8 @@ static int start_again_on_host(plan_t *plan)
 {
     bool on_host = !plan->on_device || stage(plan);
     publish_offer(plan, on_host ? offer_slices(plan) : 0, plan->longest[SEND]);
-    return common_methods(plan) & METHOD_SLICES ? run_slices(plan) : OMPI_COLL_PASS;
+    return common_methods(plan->call, plan->team) & METHOD_SLICES ? run_slices(plan)
+                                                                  : OMPI_COLL_PASS;
 }
 
 static int run_offered(plan_t *plan, struct state *state)
@@ -157,7 +149,7 @@ static int run_offered(plan_t *plan, struct state *state)
     if (plan->sources.end - plan->sources.first == 1 && coll_sm_exchange_is_eager(plan)) {
         return coll_sm_exchange_run(plan);
     }
-    uint8_t methods = common_methods(plan);
+    uint8_t methods = common_methods(plan->call, plan->team);
     int result = OMPI_COLL_PASS;
     if (methods & METHOD_SLICES) {
         result = run_slices(plan);
@@ -172,15 +164,25 @@ static int run_offered(plan_t *plan, struct state *state)
 
 static int run_barrier(const ompi_coll_call_t *call, team_t *team)
 {
-    plan_t plan;
-    plan.call = call;
-    plan.team = team;
     team_begin(team, 0);
-    publish_offer(&plan, METHOD_ANY, 0);
-    return common_methods(&plan) ? MPI_SUCCESS : OMPI_COLL_PASS;
+    team_offer(team, call->kind, METHOD_ANY, 0);
+    opal_progress(); /* programs use barriers to let things settle */
+    return common_methods(call, team) ? MPI_SUCCESS : OMPI_COLL_PASS;
 }
 
-static bool rounds(const ompi_coll_call_t *call)
+static int run_planned(const ompi_coll_call_t *call, struct state *state, bool offered)
+{
+    plan_t plan;
+    bool planned = coll_sm_plan(&plan, call, &state->team);
+    if (!offered) {
+        publish_offer(&plan, planned ? offer(&plan, state) : 0, planned ? plan.longest[SEND] : 0);
+    }
+    int result = run_offered(&plan, state);
+    int error = plan.on_device ? coll_sm_unbounce(&plan, result == MPI_SUCCESS) : MPI_SUCCESS;
+    return result ? result : error;
+}
+
+static bool result_depends_on_order(const ompi_coll_call_t *call)
 {
     opal_reduction_t reduction;
     size_t elements;
@@ -193,7 +195,8 @@ static bool rounds(const ompi_coll_call_t *call)
 /* The collectives that opening makes come back here, and are passed on. */
 static OPAL_COLD bool warm_up(struct state *state, const ompi_coll_call_t *call)
 {
-    if (state->tried || (state->calls++ < coll_sm_settings.warm_up && !rounds(call))) {
+    if (state->tried ||
+        (state->calls++ < coll_sm_settings.warm_up && !result_depends_on_order(call))) {
         return false;
     }
     state->tried = true;
@@ -210,12 +213,9 @@ static int sm_run(const ompi_coll_call_t *call, void *opaque)
     if (call->kind == OMPI_COLL_BARRIER) {
         return run_barrier(call, &state->team);
     }
-    plan_t plan;
-    bool planned = coll_sm_plan(&plan, call, &state->team);
-    publish_offer(&plan, planned ? offer(&plan, state) : 0, planned ? plan.longest[SEND] : 0);
-    int result = run_offered(&plan, state);
-    int error = plan.on_device ? coll_sm_unbounce(&plan, result == MPI_SUCCESS) : MPI_SUCCESS;
-    return result ? result : error;
+    shortcut_t shortcut = coll_sm_shortcut(call, &state->team);
+    return shortcut == SHORTCUT_DONE ? MPI_SUCCESS
+                                     : run_planned(call, state, shortcut == SHORTCUT_OFFERED);
 }
 
 static void *sm_attach(ompi_comm_t *comm)
@@ -235,10 +235,9 @@ static void sm_detach(void *opaque)
     free(state);
 }
 
-static void *sm_query(opal_reason_t *why)
+static void *sm_query(OPAL_UNUSED opal_reason_t *why)
 {
     static ompi_coll_module_t module = {.attach = sm_attach, .run = sm_run, .detach = sm_detach};
-    (void) why;
     return &module;
 }
 

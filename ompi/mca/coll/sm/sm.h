@@ -107,6 +107,17 @@ static inline range_t range_slice(range_t whole, size_t offset, size_t most)
     return (range_t){whole.start + offset, opal_min_size(most, whole.length - offset)};
 }
 
+/* shortcut.c */
+
+typedef enum shortcut {
+    SHORTCUT_NONE,
+    SHORTCUT_OFFERED, /* our opening post is out, and some other rank's is not like it */
+    SHORTCUT_DONE,
+} shortcut_t;
+
+/* Tries the short way through a call. */
+shortcut_t coll_sm_shortcut(const ompi_coll_call_t *call, team_t *team);
+
 /* plan.c */
 
 /* False for a call that no method here can run with this rank's arguments. */

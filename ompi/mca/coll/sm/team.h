@@ -7,6 +7,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "opal/mca/common/sm/segment.h"
+#include "opal/util/cache_line.h"
 
 #include <stdatomic.h>
 
@@ -32,9 +33,11 @@ typedef struct post {
 typedef struct team {
     ompi_comm_t *comm;
     int rank, size;
-    uint32_t round;   /* of our latest post */
-    uint32_t reached; /* a round that every rank is known to have published */
-    post_t *posts;    /* NULL until the team is open */
+    uint32_t round;      /* of our latest post */
+    uint32_t reached;    /* a round that every rank is known to have published */
+    uint32_t offers;     /* that we have made */
+    size_t payload_size; /* of the post that was last begun */
+    post_t *posts;       /* NULL until the team is open */
     char *slots;
     size_t slot_size;
     size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
@@ -56,6 +59,9 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
 /* Waits until a rank has taken so many steps within the current round. */
 void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps);
 
+/* Moves the cache lines of a small slot that we have just published, and of the next like it. */
+void coll_sm_team_tend_slots(const team_t *team);
+
 static inline bool team_has_room(team_t *team, size_t bytes)
 {
     return bytes <= POST_CAPACITY || bytes <= team->slot_used || coll_sm_team_grow(team, bytes);
@@ -66,11 +72,15 @@ static inline post_t *team_post(const team_t *team, uint32_t round, int rank)
     return &team->posts[(size_t) rank * POST_RING + round % POST_RING];
 }
 
+static inline char *team_slot(const team_t *team, uint32_t round, int rank)
+{
+    return team->slots + ((size_t) rank * SLOT_RING + round % SLOT_RING) * team->slot_size;
+}
+
 static inline char *team_payload(const team_t *team, uint32_t round, int rank)
 {
     post_t *post = team_post(team, round, rank);
-    size_t slot = (size_t) rank * SLOT_RING + round % SLOT_RING;
-    return post->in_slot ? team->slots + slot * team->slot_size : post->payload;
+    return post->in_slot ? team_slot(team, round, rank) : post->payload;
 }
 
 static inline bool round_is_before(uint32_t round, uint32_t other)
@@ -93,6 +103,7 @@ static inline char *team_begin(team_t *team, size_t bytes)
         /* Looking at a later round than we must saves looking again for a while. */
         coll_sm_team_await(team, round - 2, 0, team->size);
     }
+    team->payload_size = bytes;
     team_post(team, round, team->rank)->in_slot = in_slot;
     return team_payload(team, round, team->rank);
 }
@@ -106,4 +117,24 @@ static inline void team_publish(team_t *team)
 {
     post_t *post = team_next_post(team);
     atomic_store_explicit(&post->round, ++team->round, memory_order_release);
+}
+
+/* Publishes the post that opens a collective, and puts the time of its journey to use. */
+static inline void team_offer(team_t *team, int kind, uint8_t methods, size_t length)
+{
+    enum { OFFERS_BETWEEN_TURNS = 8 };
+    post_t *post = team_next_post(team);
+    post->kind = (uint8_t) kind;
+    post->methods = methods;
+    post->length = length;
+    team_publish(team);
+    /* A fast peer may poll the very next post, and would take its line back. */
+    opal_cache_claim(team_post(team, team->round + 2, team->rank));
+    if (team->payload_size > POST_CAPACITY) {
+        coll_sm_team_tend_slots(team);
+    }
+    /* Otherwise a rank that never has to wait would never serve anything else. */
+    if (++team->offers % OFFERS_BETWEEN_TURNS == 0) {
+        opal_progress();
+    }
 }
