@@ -35,8 +35,21 @@ bool ucx_worker_open(bool demanded, opal_reason_t *why);
 /* Call it on meeting device memory: tells the user if a choice of GPU came too late. */
 void ucx_check_visible_devices(void);
 
+typedef struct ucx_recent {
+    opal_name_t peer;
+    ucp_ep_h endpoint;
+} ucx_recent_t;
+
+extern ucx_recent_t ucx_recent;
+
+int ucx_endpoint_find(opal_name_t peer, ucp_ep_h *endpoint);
+
 /* Connects on first use. */
-int ucx_endpoint(opal_name_t peer, ucp_ep_h *endpoint);
+static inline int ucx_endpoint(opal_name_t peer, ucp_ep_h *endpoint)
+{
+    *endpoint = ucx_recent.endpoint;
+    return *endpoint && ucx_recent.peer == peer ? OPAL_SUCCESS : ucx_endpoint_find(peer, endpoint);
+}
 
 /* Waits until UCX has delivered all that we sent. */
 void ucx_worker_flush(void);

@@ -16,6 +16,7 @@
 
 ucp_worker_h ucx_worker;
 bool ucx_has_cuda;
+ucx_recent_t ucx_recent;
 
 static opal_hash_t endpoints;
 static char *devices_at_start;
@@ -254,10 +255,14 @@ static OPAL_COLD int connect_to(opal_name_t peer, ucp_ep_h *endpoint)
     return OPAL_SUCCESS;
 }
 
-int ucx_endpoint(opal_name_t peer, ucp_ep_h *endpoint)
+int ucx_endpoint_find(opal_name_t peer, ucp_ep_h *endpoint)
 {
     *endpoint = opal_hash_get(&endpoints, peer);
-    return *endpoint ? OPAL_SUCCESS : connect_to(peer, endpoint);
+    int error = *endpoint ? OPAL_SUCCESS : connect_to(peer, endpoint);
+    if (!error) {
+        ucx_recent = (ucx_recent_t){.peer = peer, .endpoint = *endpoint};
+    }
+    return error;
 }
 
 void ucx_worker_flush(void)
