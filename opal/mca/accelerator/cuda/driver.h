@@ -9,6 +9,12 @@
 
 #include <cuda.h>
 
+/* The toolkit may be older than the driver that we need. */
+#if CUDA_VERSION < 12010
+enum { CU_CTX_SYNC_MEMOPS = 0x80 };
+CUresult cuCtxSetFlags(unsigned flags);
+#endif
+
 /* Every driver has this version, which headers no longer declare since CUDA 13. */
 // NOLINTNEXTLINE(readability-redundant-declaration)
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,

@@ -1,6 +1,7 @@
 /* Copies that the driver makes, with no kernel of ours. */
 #include "opal/mca/accelerator/cuda/driver_copy.h"
 
+#include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/lane.h"
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/turns.h"
@@ -13,6 +14,21 @@ struct rows {
     CUdeviceptr scattered, packed;
     size_t width, pitch, count;
 };
+
+cuda_spacing_t cuda_spacing_of(const opal_buffer_t *buffer)
+{
+    const opal_layout_t *layout = buffer->layout;
+    size_t width = layout->size;
+    ptrdiff_t pitch = layout->extent;
+    if (!layout->one_piece) {
+        const opal_layout_node_t *root = opal_layout_node(layout, layout->root);
+        bool even = buffer->count == 1 && root->kind == OPAL_NODE_STRIDED && !root->child;
+        width = even ? root->part_size : width;
+        pitch = even ? root->stride : 0;
+    }
+    bool fits = pitch > (ptrdiff_t) width && pitch <= INT32_MAX;
+    return (cuda_spacing_t){width, fits ? (size_t) pitch : 0};
+}
 
 CUresult cuda_copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
                         size_t width, size_t count, CUstream stream)

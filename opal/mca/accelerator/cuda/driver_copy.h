@@ -4,6 +4,14 @@
 #include "opal/mca/accelerator/cuda/context.h"
 #include "opal/mca/accelerator/module.h"
 
+/* Equal pieces, `pitch` bytes apart, which the driver copies in one call. */
+typedef struct cuda_spacing {
+    size_t width, pitch;
+} cuda_spacing_t;
+
+/* The pitch is zero if the buffer is not like that. */
+cuda_spacing_t cuda_spacing_of(const opal_buffer_t *buffer);
+
 /* At least one side is contiguous. Evenly spaced pieces of the other share a call. */
 void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work);
 

@@ -48,7 +48,7 @@ void cuda_layouts_trim(cuda_context_t *context)
     size_t bound = cuda_settings.device_limit / SHARE_OF_DEVICE_LIMIT;
     cuda_visit_t visit;
     if ((count < MOST_LAYOUTS && (count <= 2 || context->layouts.bytes <= bound)) ||
-        cuda_enter(context, &visit)) {
+        opal_waiting_streams || cuda_enter(context, &visit)) {
         return;
     }
     cuda_batch_launch(context);

@@ -3,6 +3,9 @@
 
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/module.h"
+#include "opal/util/clock.h"
+
+enum { LONGEST_COPY = 100 * OPAL_MILLISECOND };
 
 /* The driver writes one byte of some flags and four of others, so all start as zero. */
 struct pointer_facts {
@@ -56,14 +59,28 @@ bool cuda_allocation_is_gone(uintptr_t address, uint64_t id)
     return result ? means_no_cuda(result) : found != id;
 }
 
-/* Pool and VMM memory have no attribute for it, so their whole context gets the flag. Copies that
- * were made before that are waited for, as setting the attribute would do. */
+/* The default stream may be behind one that waits for the library, and then gets only a while. */
+static CUresult wait_for_default_stream(void)
+{
+    if (!opal_waiting_streams) {
+        return cu.cuStreamSynchronize(CU_STREAM_LEGACY);
+    }
+    uint64_t deadline = opal_now() + LONGEST_COPY;
+    CUresult result;
+    do {
+        result = cu.cuStreamQuery(CU_STREAM_LEGACY);
+    } while (result == CUDA_ERROR_NOT_READY && opal_now() < deadline);
+    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
+}
+
+/* VMM memory has no attribute for it, and pool memory is new each time, so the context gets the
+ * flag. Copies that were made before that are waited for, as setting the attribute would do. */
 static CUresult sync_all_copies(cuda_context_t *context)
 {
     unsigned flags;
     CUresult result = cu.cuCtxGetFlags(&flags);
     result = result ? result : cu.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
-    result = result ? result : cu.cuStreamSynchronize(CU_STREAM_LEGACY);
+    result = result ? result : wait_for_default_stream();
     context->syncs_all_copies = !result;
     return result;
 }
@@ -86,7 +103,7 @@ static OPAL_COLD CUresult sync_copies(const opal_memory_t *memory)
 
 CUresult cuda_sync_if_asked(cuda_context_t *context)
 {
-    if (!cuda_settings.sync_before_call) {
+    if (!cuda_settings.sync_before_call || opal_waiting_streams) {
         return CUDA_SUCCESS;
     }
     cuda_visit_t visit;

@@ -2,7 +2,6 @@
 #include "opal/mca/accelerator/cuda/transfer.h"
 
 #include "opal/datatype/element_shape.h"
-#include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/driver_copy.h"
 #include "opal/mca/accelerator/cuda/lane.h"
@@ -47,22 +46,10 @@ static bool prefers_copy_engine(const opal_copy_t *copy)
            (between_gpus && copy->bytes >= cuda_settings.peer_copy);
 }
 
-static bool is_evenly_spaced(const opal_buffer_t *buffer)
-{
-    const opal_layout_t *layout = buffer->layout;
-    if (layout->one_piece) {
-        return layout->extent > (ptrdiff_t) layout->size;
-    }
-    const opal_layout_node_t *root = opal_layout_node(layout, layout->root);
-    return buffer->count == 1 && root->kind == OPAL_NODE_STRIDED && !root->child &&
-           root->stride > (ptrdiff_t) root->part_size;
-}
-
 static bool has_few_even_rows(const opal_buffer_t *buffer, size_t bytes)
 {
-    const opal_layout_t *layout = buffer->layout;
-    return is_evenly_spaced(buffer) &&
-           bytes / (layout->size / layout->pieces) <= (size_t) cuda_settings.engine_rows;
+    cuda_spacing_t rows = cuda_spacing_of(buffer);
+    return rows.pitch && bytes / rows.width <= (size_t) cuda_settings.engine_rows;
 }
 
 bool cuda_stages_freely(const opal_buffer_t *buffer)
