@@ -33,6 +33,8 @@ static void check_arguments(MPI_Comm comm)
                  "MPI_Send: dest is 7, but must be from 0 to 0");
     check_raised(MPI_Send_c(data, -5000000000, MPI_INT, 0, 0, comm), comm, MPI_ERR_COUNT,
                  "MPI_Send_c: count is -5000000000");
+    check_raised(MPI_Send_c(data, (INT64_C(1) << 62) + 1, MPI_INT, 0, 0, comm), comm, MPI_ERR_COUNT,
+                 "4611686018427387905");
     check_raised(MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, comm), comm, MPI_ERR_TAG, "tag is -2");
     check_raised(MPI_Send(NULL, 1, MPI_INT, 0, 0, comm), comm, MPI_ERR_BUFFER, "buf is NULL");
     check_raised(MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, comm), comm, MPI_ERR_BUFFER,
