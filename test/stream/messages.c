@@ -3,6 +3,7 @@
  * run: gpu -n 2 --mca mpi_stream_window 64k --mca mpi_stream_pinned_size 1g
  * run: gpu CUDA_DEVICE_MAX_CONNECTIONS=1 -n 2
  * run: standin -n 2 --mca accelerator_cuda_kernels 0 --mca mpi_stream_direct_size 1m
+ * run: standin -n 2 --mca accelerator_cuda_sync_before_call 1
  */
 
 #include "test/support/check.h"
@@ -193,6 +194,22 @@ static void check_two_streams(void)
     memory_free(out);
 }
 
+/* The first ordinary call on pool memory would wait for the default stream, which waits for us. */
+static void check_ordinary_call_meanwhile(void)
+{
+    lane_t legacy = lane_on(MPI_COMM_WORLD, NULL);
+    int *pooled = new_numbers(MEMORY_POOL, 1, 0), word = -1;
+    MPI_Request request;
+    MPIX_Recv_enqueue(&word, 1, MPI_INT, peer, 0, legacy.comm, MPI_STATUS_IGNORE);
+    MPI_Irecv(pooled, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Send(&lane.rank, 1, MPI_INT, peer, 0, legacy.comm);
+    lane_close(&legacy);
+    CHECK_EQUAL(word, peer);
+    memory_free(pooled);
+}
+
 static atomic_int handled;
 
 static void note_error(MPI_Comm *comm, int *code, ...)
@@ -269,6 +286,7 @@ int main(int argc, char **argv)
     lane = lane_open(MPI_COMM_WORLD);
     peer = !lane.rank;
     gate = memory_allocate(MEMORY_PINNED, sizeof *gate);
+    check_ordinary_call_meanwhile();
     for (memory_kind_t kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         check_order(kind, SMALL);
         check_order(kind, LARGE);

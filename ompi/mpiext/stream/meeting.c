@@ -107,6 +107,7 @@ static void expect(ompi_stream_t *stream, ompi_meeting_t *meeting)
         meeting->number = ++stream->last_number & ~ANSWERED;
     } while (!meeting->number || opal_hash_get(&stream->meetings, meeting->number));
     opal_hash_put(&stream->meetings, meeting->number, meeting);
+    stream->sure_meetings += !meeting->graph;
     ompi_retain(meeting);
     note_meetings(stream);
 }
@@ -114,6 +115,7 @@ static void expect(ompi_stream_t *stream, ompi_meeting_t *meeting)
 static void forget(ompi_stream_t *stream, ompi_meeting_t *meeting)
 {
     opal_hash_remove(&stream->meetings, meeting->number);
+    stream->sure_meetings -= !meeting->graph;
     note_meetings(stream);
     ompi_release(meeting);
 }
@@ -306,20 +308,33 @@ static bool needs_serving(ompi_stream_t *stream)
     return stream->current ? can_act(stream) : ended_graph(stream) != NULL;
 }
 
+/* A wait behind a long kernel is no stall. Each waiting thread judges that for itself. */
+static bool is_time_to_reassure(void)
+{
+    static OPAL_THREAD_LOCAL uint64_t last;
+    uint64_t now = opal_now();
+    if (now - last < ALERT_TIME) {
+        return false;
+    }
+    last = now;
+    return true;
+}
+
 static int poll_streams(void)
 {
-    bool active = false, needed = false;
+    bool active = false, needed = false, device_works = false;
     OPAL_LIST_EACH (stream, &ompi_open_streams, ompi_stream_t, link) {
         if (!stream->is_acting && needs_serving(stream)) {
             active = stream->is_acting = true;
             opal_defer(&stream->task);
         }
         needed = needed || stream->meetings.count > 0 || stream->is_acting;
+        device_works = device_works || (stream->sure_meetings > 0 && !stream->current);
     }
     if (!active && (helper.alert || !needed) && opal_now() - helper.last_activity > ALERT_TIME) {
         relax_helper(needed);
     }
-    return active;
+    return active || (device_works && is_time_to_reassure());
 }
 
 void ompi_meetings_open(ompi_stream_t *stream)

@@ -47,6 +47,7 @@ typedef struct ompi_stream {
 
     /* The rest belongs to meeting.c. */
     opal_hash_t meetings; /* by number */
+    size_t sure_meetings; /* those of no graph, which the stream is on its way to */
     uint32_t last_number;
     opal_list_t graphs;
     ompi_meeting_t *current;

@@ -33,11 +33,10 @@ static int find_leader(const ompi_comm_t *comm, bool *leads_all)
     return leader;
 }
 
-/* The other members would wait for ever for a rank that gave up alone. */
-static void insist(int error, const ompi_comm_t *comm)
+void hier_insist(int error, const ompi_comm_t *comm)
 {
     if (error) {
-        opal_fatal("the collectives of %s could not be set up: %s", ompi_comm_label(comm),
+        opal_fatal("a collective on %s cannot go on: %s", ompi_comm_label(comm),
                    opal_error_text(error));
     }
 }
@@ -55,7 +54,7 @@ static ompi_comm_t *make_part(ompi_comm_t *comm, const int *leader_of, int leade
     ompi_group_t *group = ompi_group_new(names, count, comm->session);
     uint64_t context = opal_hash_mix(opal_hash_text(comm->context, "hier"), (uint64_t) leader);
     ompi_comm_t *part = NULL;
-    insist(ompi_comm_new(group, NULL, context, NULL, &part), comm);
+    hier_insist(ompi_comm_new(group, NULL, context, NULL, &part), comm);
     ompi_release(group);
     free(names);
     return part;
@@ -82,7 +81,7 @@ static void *attach(ompi_comm_t *comm)
         return NULL;
     }
     int *leader_of = opal_alloc((size_t) comm->size, sizeof(int));
-    insist(ompi_coll_allgather(&leader, leader_of, sizeof(int), comm), comm);
+    hier_insist(ompi_coll_allgather(&leader, leader_of, sizeof(int), comm), comm);
     bool all_lead = true;
     for (int rank = 0; rank < comm->size; rank++) {
         all_lead = all_lead && leader_of[rank] == rank;

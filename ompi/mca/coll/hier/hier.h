@@ -13,3 +13,6 @@ typedef struct hier {
 } hier_t;
 
 int hier_run(const ompi_coll_call_t *call, void *state);
+
+/* Ends the job on an error after which the other members would wait for ever. */
+void hier_insist(int error, const ompi_comm_t *comm);

@@ -64,13 +64,21 @@ static int between_leaders(ompi_coll_call_t stage, int earlier_error)
     return ompi_coll_run_scheduled(&stage);
 }
 
-/* The last stage: the leader says whether it has the result, and if so passes it on. */
+/* Lets the node's other ranks go on, and tells them whether their leader has failed. */
+static bool leader_succeeded(const hier_t *hier, int *error)
+{
+    int kind = opal_error_kind(*error);
+    *error = first_error(*error, ompi_coll_bcast(&kind, sizeof kind, 0, hier->node));
+    if (kind && !*error) {
+        *error = opal_fail(kind, "the collective failed at this node's leader");
+    }
+    return !kind;
+}
+
 static int share_result(const hier_t *hier, opal_buffer_t result, int error)
 {
-    int kind = opal_error_kind(error);
-    error = first_error(error, ompi_coll_bcast(&kind, sizeof kind, 0, hier->node));
-    if (kind) {
-        return error ? error : opal_fail(kind, "the collective failed at this node's leader");
+    if (!leader_succeeded(hier, &error)) {
+        return error;
     }
     return first_error(error, within_node(bcast_on(hier->node, result, 0)));
 }
@@ -82,7 +90,8 @@ static int barrier(const hier_t *hier)
         error = between_leaders(
             (ompi_coll_call_t){.kind = OMPI_COLL_BARRIER, .comm = hier->leaders}, error);
     }
-    return first_error(error, ompi_coll_barrier(hier->node));
+    leader_succeeded(hier, &error);
+    return error;
 }
 
 static int bcast(const ompi_coll_call_t *call, const hier_t *hier)
@@ -152,11 +161,10 @@ static int reduce(const ompi_coll_call_t *call, const hier_t *hier)
     }
     ptrdiff_t origin;
     opal_buffer_t scratch;
-    int error = opal_scratch_get(in, ompi_room_for_items(in->layout, in->count, &origin), &scratch);
-    if (error) {
-        return error;
-    }
-    error = reduce_as_leader(call, hier, opal_buffer_part(&scratch, origin, in->count, in->layout));
+    size_t room = ompi_room_for_items(in->layout, in->count, &origin);
+    hier_insist(opal_scratch_get(in, room, &scratch), call->comm);
+    int error =
+        reduce_as_leader(call, hier, opal_buffer_part(&scratch, origin, in->count, in->layout));
     opal_scratch_put(&scratch);
     return error;
 }

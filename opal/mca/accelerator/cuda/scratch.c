@@ -100,7 +100,7 @@ static void make_room(opal_memory_kind_t kind, size_t bytes)
 
 bool cuda_budget_take(opal_memory_kind_t kind, size_t bytes)
 {
-    if (!fits(kind, bytes) && !opal_waiting_streams) {
+    if (!fits(kind, bytes) && !opal_waiting_streams && !opal_in_stream_order) {
         make_room(kind, bytes);
     }
     if (!fits(kind, bytes)) {

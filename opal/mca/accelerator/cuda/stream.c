@@ -1,7 +1,6 @@
 /* Adds copies and meetings with the host to the program's own streams. */
 #include "opal/mca/accelerator/cuda/stream.h"
 
-#include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/driver_copy.h"
 #include "opal/mca/accelerator/cuda/launch.h"
@@ -73,14 +72,11 @@ static void close_stream(opal_stream_t *base)
 static int open_stream(void *handle, size_t window_bytes, opal_stream_t **opened)
 {
     CUcontext context_handle;
+    cuda_context_t *context = NULL;
     CUresult result = cu.cuStreamGetCtx(handle, &context_handle);
+    result = result ? result : cuda_context_find(context_handle, &context);
     if (result) {
         return cuda_fail(result, "finding the stream's context");
-    }
-    cuda_context_t *context;
-    int error = cuda_context_find(context_handle, &context);
-    if (error) {
-        return error;
     }
     cuda_stream_t *stream = opal_alloc(1, sizeof *stream);
     stream->handle = handle;
@@ -140,21 +136,16 @@ static CUresult launch_copy(const cuda_stream_t *stream, const opal_copy_t *copy
                              stream->handle, arguments, NULL);
 }
 
-/* How far apart the pieces are, if the part is made of equal ones that are evenly spaced; or zero.
- */
-static size_t find_pitch(const opal_stream_copy_t *part, size_t *width)
+/* The pitch is zero unless the part is made of whole rows of a buffer with gaps. */
+static cuda_spacing_t rows_of(const opal_stream_copy_t *part)
 {
-    const opal_layout_t *layout = part->buffer.layout;
-    ptrdiff_t pitch = layout->extent;
-    *width = layout->size;
-    if (!layout->one_piece) {
-        const opal_layout_node_t *top = opal_layout_node(layout, layout->root);
-        bool even = part->buffer.count == 1 && top->kind == OPAL_NODE_STRIDED && !top->child;
-        pitch = even ? top->stride : 0;
-        *width = even ? top->part_size : layout->size;
+    if (opal_buffer_is_contiguous(&part->buffer)) {
+        return (cuda_spacing_t){0};
     }
-    bool fits = pitch > (ptrdiff_t) *width && pitch <= INT32_MAX;
-    return fits && part->offset % *width == 0 && part->bytes % *width == 0 ? (size_t) pitch : 0;
+    cuda_spacing_t rows = cuda_spacing_of(&part->buffer);
+    bool whole = rows.pitch && rows.pitch <= INT32_MAX && part->offset % rows.width == 0 &&
+                 part->bytes % rows.width == 0;
+    return whole ? rows : (cuda_spacing_t){0};
 }
 
 static CUresult copy_in_rows(const cuda_stream_t *stream, const opal_stream_copy_t *part,
@@ -177,9 +168,8 @@ static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to
     opal_buffer_t pinned = opal_buffer_host(part->pinned, part->bytes);
     opal_copy_t copy = to_host ? (opal_copy_t){&pinned, buffer, 0, part->offset, part->bytes}
                                : (opal_copy_t){buffer, &pinned, part->offset, 0, part->bytes};
-    size_t width = 0;
-    size_t pitch = opal_buffer_is_contiguous(buffer) ? 0 : find_pitch(part, &width);
-    bool by_kernel = stream->has_kernels && !opal_buffer_is_contiguous(buffer) && !pitch &&
+    cuda_spacing_t rows = rows_of(part);
+    bool by_kernel = stream->has_kernels && !opal_buffer_is_contiguous(buffer) && !rows.pitch &&
                      cuda_can_reach(&base->window, buffer);
     CUdeviceptr layout = by_kernel ? pinned_layout(stream, buffer->layout) : 0;
     cuda_visit_t visit;
@@ -187,9 +177,9 @@ static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to
     if (error) {
         return error;
     }
-    CUresult result = pitch    ? copy_in_rows(stream, part, to_host, width, pitch)
-                      : layout ? launch_copy(stream, &copy, layout)
-                               : cuda_issue_copy(&copy, stream->handle);
+    CUresult result = rows.pitch ? copy_in_rows(stream, part, to_host, rows.width, rows.pitch)
+                      : layout   ? launch_copy(stream, &copy, layout)
+                                 : cuda_issue_copy(&copy, stream->handle);
     return leave_and_lock(&visit, result, "adding a copy to the stream");
 }
 
