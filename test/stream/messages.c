@@ -1,9 +1,8 @@
 /* Enqueued sends and receives: order, memory, datatypes, ordinary peers, errors and deadlocks.
  *
- * run: gpu -n 2 --mca mpi_stream_window 64k --mca mpi_stream_pinned_size 1g
+ * run: gpu -n 2 --mca mpi_stream_window 64k --mca mpi_stream_pinned_size 1g --mca accelerator_cuda_sync_before_call 1
  * run: gpu CUDA_DEVICE_MAX_CONNECTIONS=1 -n 2
  * run: standin -n 2 --mca accelerator_cuda_kernels 0 --mca mpi_stream_direct_size 1m
- * run: standin -n 2 --mca accelerator_cuda_sync_before_call 1
  */
 
 #include "test/support/check.h"

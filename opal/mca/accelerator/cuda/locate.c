@@ -103,7 +103,7 @@ static OPAL_COLD CUresult sync_copies(const opal_memory_t *memory)
 
 CUresult cuda_sync_if_asked(cuda_context_t *context)
 {
-    if (!cuda_settings.sync_before_call || opal_waiting_streams) {
+    if (!cuda_settings.sync_before_call || opal_waiting_streams || opal_in_stream_order) {
         return CUDA_SUCCESS;
     }
     cuda_visit_t visit;
