@@ -23,6 +23,7 @@ static void check_bad_arguments(void)
     CHECK_CLASS(MPI_Bcast(in, 1, MPI_INT, RANKS, world), MPI_ERR_ROOT);
     CHECK_CLASS(MPI_Bcast(in, 1, MPI_INT, MPI_ROOT, world), MPI_ERR_ROOT);
     CHECK_CLASS(MPI_Bcast(in, -1, MPI_INT, 0, world), MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Bcast_c(in, ((MPI_Count) 1 << 62) + 1, MPI_INT, 0, world), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Bcast(NULL, 1, MPI_INT, 0, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Bcast(MPI_IN_PLACE, 1, MPI_INT, 0, world), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Ibcast(in, 1, MPI_DATATYPE_NULL, 0, world, &request), MPI_ERR_TYPE);

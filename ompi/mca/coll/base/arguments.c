@@ -19,6 +19,12 @@ static inline int classify(const ompi_comm_t *comm, const char *name, const void
             return error;
         }
     }
+    if (OPAL_UNLIKELY(count > INT_MAX)) {
+        int error = ompi_datatype_check_count(datatype, count, name);
+        if (error) {
+            return error;
+        }
+    }
     if (comm->host_only) {
         *buffer = (opal_buffer_t){
             .address = (void *) start, .count = (size_t) count, .layout = datatype->layout};
