@@ -356,6 +356,16 @@ static void destroy(ompi_object_t *object)
     free(owner);
 }
 
+static int check_total(const ompi_p2p_t *side, int partitions)
+{
+    MPI_Count total;
+    if (__builtin_mul_overflow(side->count, partitions, &total)) {
+        return opal_fail(MPI_ERR_COUNT, "count is %lld, and %d times that does not fit in 64 bits",
+                         (long long) side->count, partitions);
+    }
+    return ompi_datatype_check_count(side->datatype, total, "buf");
+}
+
 static partitioned_t *new_request(const ompi_p2p_t *side, int partitions,
                                   const ompi_request_methods_t *methods)
 {
@@ -410,6 +420,10 @@ int ompi_partitioned_prepare_send(const ompi_p2p_t *side, int partitions, ompi_r
 {
     static const ompi_request_methods_t methods = {.start = start_sending, .describe = describe};
     static int tag;
+    int error = check_total(side, partitions);
+    if (error) {
+        return error;
+    }
     if (tags_in_use.count > (size_t) ompi_pml.tag_limit) {
         return opal_fail(MPI_ERR_OTHER, "%zu partitioned sends exist, and no more can be made",
                          tags_in_use.count);
@@ -427,5 +441,9 @@ int ompi_partitioned_prepare_receive(const ompi_p2p_t *side, int partitions,
                                      ompi_request_t **request)
 {
     static const ompi_request_methods_t methods = {.start = start_receiving, .describe = describe};
+    int error = check_total(side, partitions);
+    if (error) {
+        return error;
+    }
     return greet(new_request(side, partitions, &methods), ompi_pml.start_receive, request);
 }

@@ -302,6 +302,25 @@ static void check_errors(void)
                 MPI_ERR_COUNT);
 }
 
+/* A number of bytes that wraps round must not pass for a small one. */
+static void check_counts_that_wrap(void)
+{
+    const MPI_Count wraps = ((MPI_Count) 1 << 62) + 1;
+    int source = 1;
+    int target = 0;
+    MPI_Comm self = MPI_COMM_SELF;
+    MPI_Datatype huge;
+    MPI_Type_contiguous(1 << 30, MPI_INT, &huge);
+    MPI_Type_commit(&huge);
+    CHECK_CLASS(MPI_Recv_c(&target, wraps, MPI_INT, 0, 0, self, MPI_STATUS_IGNORE), MPI_ERR_COUNT);
+    MPI_Request request;
+    CHECK_CLASS(MPI_Psend_init(&source, 4, INT_MAX, huge, 0, 0, self, MPI_INFO_NULL, &request),
+                MPI_ERR_COUNT);
+    CHECK_CLASS(MPI_Precv_init(&target, 4, INT_MAX, huge, 0, 0, self, MPI_INFO_NULL, &request),
+                MPI_ERR_COUNT);
+    MPI_Type_free(&huge);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -314,6 +333,7 @@ int main(void)
     check_external32();
     check_long_conversion();
     check_errors();
+    check_counts_that_wrap();
     MPI_Finalize();
     return 0;
 }
