@@ -27,8 +27,7 @@ static opal_job_t job = {.size = 1,
                          .local_peers = &only_rank,
                          .node_count = 1,
                          .universe_size = 1,
-                         .host = host,
-                         .name_space = self.nspace};
+                         .host = host};
 static bool is_active;
 
 const opal_job_t *opal_job(void)

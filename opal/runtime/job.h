@@ -46,7 +46,6 @@ typedef struct opal_job {
     bool spawned;        /* by another job */
     bool oversubscribed; /* the node's ranks outnumber the processors that they may use */
     const char *host;
-    const char *name_space;
 } opal_job_t;
 
 /* Joins the job and tells the log who we are. Later calls return the first one's result. */
