@@ -8,6 +8,7 @@
 #include "ompi/mca/coll/collectives.h"
 #include "ompi/mpi/c/arguments.h"
 #include "opal/runtime/board_layout.h"
+#include "opal/util/words.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -21,25 +22,10 @@ struct spawn {
     int descriptor; /* to the children's leader; -1 until they have started */
 };
 
-/* Appends to an array that ends with NULL, taking over `word`. */
-static void append(char ***words, char *word)
-{
-    size_t count = 0;
-    while (*words && (*words)[count]) {
-        count++;
-    }
-    *words = opal_resize(*words, count + 2, sizeof word);
-    (*words)[count] = word;
-    (*words)[count + 1] = NULL;
-}
-
-static void free_words(char **words)
-{
-    for (char **word = words; word && *word; word++) {
-        free(*word);
-    }
-    free(words);
-}
+/* The strings that a pmix_app_t points to. */
+struct app_strings {
+    opal_words_t arguments, environment;
+};
 
 /* The "path" key comes before the launcher's own search. */
 static char *locate(const char *command, const ompi_info_t *info)
@@ -70,46 +56,45 @@ static char *working_folder(const ompi_info_t *info)
 }
 
 /* The children must load the same libraries, with the same parameters, wherever they run. */
-static char **environment_for(const ompi_info_t *info, const char *port_name)
+static void add_settings(opal_words_t *settings, const ompi_info_t *info, const char *port_name)
 {
     static const char *const inherited[] = {"OMPI_MCA_", "PATH=", "LD_LIBRARY_PATH="};
     static const char *const parameters[] = {"mpi_initial_errhandler", "mpi_memory_alloc_kinds"};
-    char **settings = NULL;
     for (char **setting = environ; *setting; setting++) {
         for (size_t i = 0; i < OPAL_COUNT_OF(inherited); i++) {
             if (strncmp(*setting, inherited[i], strlen(inherited[i])) == 0) {
-                append(&settings, opal_strdup(*setting));
+                opal_words_add(settings, "%s", *setting);
             }
         }
     }
     for (size_t i = 0; i < OPAL_COUNT_OF(parameters); i++) {
         const char *value = ompi_info_get(info, parameters[i]);
         if (value) {
-            append(&settings, opal_format("OMPI_MCA_%s=%s", parameters[i], value));
+            opal_words_add(settings, "OMPI_MCA_%s=%s", parameters[i], value);
         }
     }
     for (const char *lines = ompi_info_get(info, "env"); lines && *lines;) {
         size_t length = strcspn(lines, "\n");
         if (length > 1 && memchr(lines + 1, '=', length - 1)) {
-            append(&settings, opal_format("%.*s", (int) length, lines));
+            opal_words_add(settings, "%.*s", (int) length, lines);
         }
         lines += length + (lines[length] == '\n');
     }
-    append(&settings, opal_format(OPAL_PARENT_PORT_VARIABLE "=%s", port_name));
-    return settings;
+    opal_words_add(settings, OPAL_PARENT_PORT_VARIABLE "=%s", port_name);
 }
 
-static pmix_app_t describe_app(const struct spawn *spawn, int index, const char *port_name)
+static pmix_app_t describe_app(const struct spawn *spawn, int index, const char *port_name, struct app_strings *strings)
 {
     const ompi_info_t *info = spawn->infos[index];
-    pmix_app_t app = {.cmd = locate(spawn->commands[index], info),
-                      .env = environment_for(info, port_name),
+    char *program = locate(spawn->commands[index], info);
+    opal_words_add(&strings->arguments, "%s", program);
+    opal_words_add_all(&strings->arguments, spawn->arguments ? spawn->arguments[index] : NULL);
+    add_settings(&strings->environment, info, port_name);
+    pmix_app_t app = {.cmd = program,
+                      .argv = strings->arguments.items,
+                      .env = strings->environment.items,
                       .cwd = working_folder(info),
                       .maxprocs = spawn->maxprocs[index]};
-    append(&app.argv, app.cmd);
-    for (char **word = spawn->arguments ? spawn->arguments[index] : NULL; word && *word; word++) {
-        append(&app.argv, opal_strdup(*word));
-    }
     char *host = (char *) ompi_info_get(info, "host");
     if (host) {
         pmix_info_t hint = OPAL_PMIX_INFO(PMIX_HOST, PMIX_STRING, string, host);
@@ -139,19 +124,23 @@ static int check_commands(const struct spawn *spawn)
 static int start_children(const struct spawn *spawn, const char *port_name, ompi_helper_t **helper)
 {
     pmix_app_t *apps = opal_alloc((size_t) spawn->count, sizeof *apps);
+    struct app_strings *strings = opal_alloc((size_t) spawn->count, sizeof *strings);
     int count = 0;
     for (int i = 0; i < spawn->count; i++) {
         if (spawn->maxprocs[i] > 0) {
-            apps[count++] = describe_app(spawn, i, port_name);
+            apps[count] = describe_app(spawn, i, port_name, &strings[count]);
+ count++;
         }
     }
     int error = ompi_start_job(apps, count, helper);
     for (int i = 0; i < count; i++) {
-        free_words(apps[i].argv);
-        free_words(apps[i].env);
+        opal_words_free(&strings[i].arguments);
+        opal_words_free(&strings[i].environment);
+        free(apps[i].cmd);
         free(apps[i].cwd);
         free(apps[i].info);
     }
+    free(strings);
     free(apps);
     return error;
 }

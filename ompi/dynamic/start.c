@@ -6,6 +6,7 @@
 #include "opal/util/alloc.h"
 #include "opal/util/lock.h"
 #include "opal/util/prefix.h"
+#include "opal/util/words.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -18,38 +19,24 @@ struct helper {
     ompi_helper_t state;
     opal_link_t link;
     pthread_t thread;
-    char **words;
-    size_t count, capacity;
+    opal_words_t command;
 };
 
 static opal_list_t helpers;
 static pid_t finalized_process;
 
-/* Takes over `word`. */
-static void add(struct helper *helper, char *word)
+static void add_app(opal_words_t *command, const pmix_app_t *app)
 {
-    helper->words = opal_grow(helper->words, helper->count, &helper->capacity, sizeof word);
-    helper->words[helper->count++] = word;
-}
-
-static void add_flag(struct helper *helper, const char *flag, const char *value)
-{
-    add(helper, opal_strdup(flag));
-    add(helper, opal_strdup(value));
-}
-
-static void add_app(struct helper *helper, const pmix_app_t *app)
-{
-    add(helper, opal_format("-n=%d", app->maxprocs));
-    add_flag(helper, "--host", app->ninfo ? app->info->value.data.string : "localhost");
-    add_flag(helper, "--wdir", app->cwd);
+    opal_words_add(command, "-n=%d", app->maxprocs);
+    opal_words_add(command, "--host=%s", app->ninfo ? app->info->value.data.string : "localhost");
+    opal_words_add(command, "--wdir=%s", app->cwd);
     for (char **setting = app->env; *setting; setting++) {
-        add_flag(helper, "-x", *setting);
+        opal_words_add(command, "-x=%s", *setting);
     }
-    add(helper, opal_strdup("--"));
+    opal_words_add(command, "--");
     for (char **word = app->argv; *word; word++) {
         bool is_colon = strcmp(*word + strspn(*word, "\\"), ":") == 0;
-        add(helper, opal_format("%s%s", is_colon ? "\\" : "", *word));
+        opal_words_add(command, "%s%s", is_colon ? "\\" : "", *word);
     }
 }
 
@@ -65,14 +52,12 @@ static void *run_helper(void *argument)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t process;
     int status = 0;
-    if (posix_spawn(&process, helper->words[0], NULL, &attributes, helper->words, environ) == 0) {
+    char **words = helper->command.items;
+    if (posix_spawn(&process, words[0], NULL, &attributes, words, environ) == 0) {
         waitpid(process, &status, 0);
     }
     posix_spawnattr_destroy(&attributes);
-    for (size_t i = 0; i < helper->count; i++) {
-        free(helper->words[i]);
-    }
-    free(helper->words);
+    opal_words_free(&helper->command);
 
     helper->state.ended = true;
     if (status && helper->state.children_met) {
@@ -105,14 +90,15 @@ static int start_helper(const pmix_app_t *apps, int count, ompi_helper_t **start
         return error;
     }
     struct helper *helper = opal_alloc(1, sizeof *helper);
-    add(helper, mpirun);
-    add_flag(helper, "--stdin", "none");
-    add_flag(helper, "--bind-to", "none");
+    opal_words_add_all(&helper->command, (char *[]){mpirun, "--stdin=none", "--bind-to=none", NULL});
+    free(mpirun);
     /* It cannot see whether the parents are at work. */
-    add_flag(helper, "-x", "OMPI_MCA_opal_hang_report=0");
+    opal_words_add(&helper->command, "-x=OMPI_MCA_opal_hang_report=0");
     for (int i = 0; i < count; i++) {
-        add_app(helper, &apps[i]);
-        add(helper, i + 1 < count ? opal_strdup(":") : NULL);
+        if (i > 0) {
+            opal_words_add(&helper->command, ":");
+        }
+        add_app(&helper->command, &apps[i]);
     }
     int error = opal_thread_start(&helper->thread, "opal-spawn", run_helper, helper);
     if (!error) {

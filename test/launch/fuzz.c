@@ -59,9 +59,9 @@ static void try_placing(mpirun_command_t *command)
 
 static void try_command_line(char *line)
 {
-    mpirun_words_t words = {0};
+    opal_words_t words = {0};
     while (line) {
-        mpirun_words_add(&words, "%s", strsep(&line, " "));
+        opal_words_add(&words, "%s", strsep(&line, " "));
     }
     mpirun_command_t command;
     int error = mpirun_command_parse(&command, words.items);
@@ -70,7 +70,7 @@ static void try_command_line(char *line)
         try_placing(&command);
     }
     mpirun_command_free(&command);
-    mpirun_words_free(&words);
+    opal_words_free(&words);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)

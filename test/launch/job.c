@@ -5,7 +5,6 @@
  */
 #include "opal/runtime/job.h"
 #include "opal/mca/mca.h"
-#include "opal/runtime/launcher.h"
 #include "opal/util/log.h"
 #include "test/support/check.h"
 
@@ -32,17 +31,6 @@ static void check_values(const opal_job_t *job)
     CHECK(!opal_job_is_local(opal_name(job->number + 1, 0)));
 }
 
-/* Any PMIx client can ask mpirun's server about another rank. */
-static void check_server(const opal_job_t *job)
-{
-    pmix_proc_t last = {.rank = (pmix_rank_t) job->size - 1};
-    snprintf(last.nspace, sizeof last.nspace, "%s", getenv("PMIX_NAMESPACE"));
-    pmix_value_t *value;
-    CHECK_EQUAL(PMIx_Get(&last, PMIX_LOCAL_RANK, NULL, 0, &value), PMIX_SUCCESS);
-    CHECK_EQUAL(value->data.uint16, job->size - 1);
-    free(value);
-}
-
 static void check_speaking_once(void)
 {
     int log = open("log", O_RDWR | O_CREAT | O_APPEND, 0600), saved = dup(STDERR_FILENO);
@@ -63,9 +51,6 @@ int main(void)
     const opal_job_t *job = opal_job();
     CHECK_EQUAL(job->size, job->launched ? 3 : 1);
     CHECK(job->local_rank == job->rank && job->local_size == job->size && job->node_count == 1);
-    if (job->launched) {
-        check_server(job);
-    }
     check_values(job);
     check_speaking_once();
     opal_job_set_active(false);

@@ -94,10 +94,10 @@ static void check_refusals(void)
  * and 2 of whatever is mapped by. */
 static const char *placed(const char *line)
 {
-    mpirun_words_t words = {0};
+    opal_words_t words = {0};
     char *copy = strdup(line), *rest = copy;
     while (rest) {
-        mpirun_words_add(&words, "%s", strsep(&rest, " "));
+        opal_words_add(&words, "%s", strsep(&rest, " "));
     }
     mpirun_command_t command;
     mpirun_placement_t placement;
@@ -115,7 +115,7 @@ static const char *placed(const char *line)
     }
     mpirun_placement_free(&placement);
     mpirun_command_free(&command);
-    mpirun_words_free(&words);
+    opal_words_free(&words);
     free(copy);
     return text;
 }

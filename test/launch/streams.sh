@@ -20,6 +20,8 @@ printed "[1,1]<stderr>: two"
 succeeds sh -c 'mpirun -n 2 --tag-output printf "one\nunfinished"'
 printed_lines "[1,"{0,1}"]<stdout>: "{one,unfinished}
 
+mpirun -n 1 --merge-stderr-to-stdout sh -c 'echo merged >&2' | grep -qx merged
+
 # Bytes pass unchanged both ways, even with a slow reader.
 head -c 1000000 /dev/urandom >noise
 # shellcheck disable=SC2094 # both only read it

@@ -30,6 +30,7 @@ typedef enum flag_kind {
     FLAG_REPORT_BINDINGS,
     FLAG_REPORT_PATHS,
     FLAG_TAG_OUTPUT,
+    FLAG_MERGE_OUTPUT,
     FLAG_STDIN,
     FLAG_TIMEOUT,
     FLAG_QUIET,
@@ -62,7 +63,7 @@ static const struct flag {
     {FLAG_BIND_TO, {"--bind-to"}, "OBJECT", "Bind to none, hwthread, core, numa, socket..."},
     {FLAG_HWTHREADS, {"--use-hwthread-cpus"}, "", "Count hardware threads as processors"},
     {FLAG_BIND_GPU, {"--bind-gpu"}, "", "Make the nearest GPU each rank's device 0"},
-    {FLAG_REPORT_BINDINGS, {"--report-bindings"}, "", "Show each rank's processors and GPU"},
+    {FLAG_REPORT_BINDINGS, {"--report-bindings", "--display-map"}, "", "Show each rank's processors and GPU"},
     {FLAG_REPORT_PATHS, {"--report-paths"}, "", "End with a table of what each path carried"},
     {FLAG_TAG_OUTPUT, {"--tag-output"}, "", "Start each line of output with its rank"},
     {FLAG_STDIN, {"--stdin"}, "RANK", "Give standard input to this rank, or to none"},
@@ -72,6 +73,7 @@ static const struct flag {
     {FLAG_QUIET, {"-q", "--quiet"}, "", "Do not explain a failed job"},
     {FLAG_VERSION, {"-V", "--version"}, "", "Print the version"},
     {FLAG_HELP, {"-h", "--help"}, "", "Print this text"},
+    {FLAG_MERGE_OUTPUT, {"--merge-stderr-to-stdout"}, "", NULL},
     {FLAG_ONE_PER_NODE, {"--pernode"}, "", NULL},
     {FLAG_PER_SOCKET, {"--npersocket"}, "COUNT", NULL},
     {FLAG_CPUS, {"--cpus-per-proc", "--cpus-per-rank"}, "COUNT", NULL},
@@ -131,15 +133,13 @@ static void add_hosts(mpirun_app_t *app, const char *list)
     free(earlier);
 }
 
-/* Ranks get mpirun's whole environment, so a bare name needs nothing done. */
-static int export(mpirun_words_t *environment, const char *setting)
+static int export(mpirun_command_t *command, mpirun_app_t *app, const char *setting)
 {
     if (!*setting || *setting == '=' || *setting == '-') {
         return opal_fail(OPAL_ERR_BAD_VALUE, "-x takes NAME or NAME=VALUE, not \"%s\"", setting);
     }
-    if (strchr(setting, '=')) {
-        mpirun_words_add(environment, "%s", setting);
-    }
+    opal_words_t *settings = app == command->apps ? &command->environment : &app->environment;
+    opal_words_add(strchr(setting, '=') ? settings : &command->exported_names, "%s", setting);
     return OPAL_SUCCESS;
 }
 
@@ -152,13 +152,13 @@ static int set_parameter(mpirun_command_t *command, const char *project, const c
                          "words, as in --mca btl self,sm",
                          name);
     }
-    mpirun_words_add(&command->environment, "%s_MCA_%s=%s", project, name, value);
+    opal_words_add(&command->environment, "%s_MCA_%s=%s", project, name, value);
     return OPAL_SUCCESS;
 }
 
 static int set_stdin(mpirun_command_t *command, const char *value)
 {
-    command->stdin_rank = mpirun_number(value, MPIRUN_MOST_RANKS - 1);
+    command->stdin_rank = opal_parse_count(value, MPIRUN_MOST_RANKS - 1);
     if (command->stdin_rank == MPIRUN_STDIN_NONE && strcasecmp(value, "none") != 0) {
         return opal_fail(OPAL_ERR_BAD_VALUE, "--stdin takes a rank or none, not \"%s\"", value);
     }
@@ -167,7 +167,7 @@ static int set_stdin(mpirun_command_t *command, const char *value)
 
 static int set_timeout(mpirun_command_t *command, const char *value)
 {
-    command->timeout = mpirun_number(value, INT_MAX);
+    command->timeout = opal_parse_count(value, INT_MAX);
     if (command->timeout < 0) {
         return opal_fail(OPAL_ERR_BAD_VALUE,
                          "--timeout takes whole seconds from 0 (for none) to %d, not \"%s\"",
@@ -185,13 +185,14 @@ static void switch_on(mpirun_command_t *command, flag_kind_t kind)
     policy->no_oversubscribing |= kind == FLAG_NO_OVERSUBSCRIBING;
     command->report_bindings |= kind == FLAG_REPORT_BINDINGS;
     command->tag_output |= kind == FLAG_TAG_OUTPUT;
+    command->merge_output |= kind == FLAG_MERGE_OUTPUT;
     command->quiet |= kind == FLAG_QUIET;
     command->wants_version |= kind == FLAG_VERSION;
     command->wants_help |= kind == FLAG_HELP;
     if (kind == FLAG_ONE_PER_NODE) {
         policy->per_node = 1;
     } else if (kind == FLAG_REPORT_PATHS) {
-        mpirun_words_add(&command->environment, "OMPI_MCA_opal_report_paths=1");
+        opal_words_add(&command->environment, "OMPI_MCA_opal_report_paths=1");
     }
 }
 
@@ -219,7 +220,7 @@ static int apply(mpirun_command_t *command, flag_kind_t kind, const char *typed,
     case FLAG_DIRECTORY:
         return set_once(typed, &app->directory, value);
     case FLAG_EXPORT:
-        return export(command->app_count == 1 ? &command->environment : &app->environment, value);
+        return export(command, app, value);
     case FLAG_MCA:
         return set_parameter(command, "OMPI", value, values[1]);
     case FLAG_PRTE_MCA:
@@ -297,7 +298,7 @@ static int parse_app(mpirun_command_t *command, char *const **words)
     for (; **words && strcmp(**words, ":") != 0; ++*words) {
         /* An argument that is just a colon is written with a backslash before it. */
         bool is_escaped = strcmp(**words + strspn(**words, "\\"), ":") == 0;
-        mpirun_words_add(&app->arguments, "%s", **words + is_escaped);
+        opal_words_add(&app->arguments, "%s", **words + is_escaped);
     }
     if (app->arguments.count == 0 && !command->wants_help && !command->wants_version) {
         return opal_fail(OPAL_ERR_BAD_VALUE, "no program is given.\nThe usual form is: mpirun -n 4 "
@@ -329,14 +330,15 @@ void mpirun_command_free(mpirun_command_t *command)
 {
     for (int i = 0; i < command->app_count; i++) {
         mpirun_app_t *app = &command->apps[i];
-        mpirun_words_free(&app->arguments);
-        mpirun_words_free(&app->environment);
+        opal_words_free(&app->arguments);
+        opal_words_free(&app->environment);
         free(app->directory);
         free(app->host_list);
         free(app->hostfile);
     }
     free(command->apps);
-    mpirun_words_free(&command->environment);
+    opal_words_free(&command->environment);
+    opal_words_free(&command->exported_names);
     *command = (mpirun_command_t){0};
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "ompi/tools/mpirun/policy.h"
-#include "ompi/tools/mpirun/words.h"
+#include "opal/util/words.h"
 
 #include <stdio.h>
 
 /* One program of a job. The strings are its own, and may be NULL. */
 typedef struct mpirun_app {
     int count; /* zero for one rank in each slot */
-    mpirun_words_t arguments;
-    mpirun_words_t environment; /* NAME=VALUE */
+    opal_words_t arguments;
+    opal_words_t environment; /* NAME=VALUE */
     char *directory;
     char *host_list, *hostfile;
 } mpirun_app_t;
@@ -20,11 +20,12 @@ enum { MPIRUN_STDIN_NONE = -1 };
 typedef struct mpirun_command {
     mpirun_app_t *apps;
     int app_count;
-    mpirun_words_t environment; /* NAME=VALUE for every rank, parameters included */
+    opal_words_t environment; /* NAME=VALUE for every rank, parameters included */
+    opal_words_t exported_names; /* of -x NAME */
     mpirun_policy_t policy;
     int timeout; /* in seconds; zero for none */
     int stdin_rank;
-    bool report_bindings, tag_output, quiet;
+    bool report_bindings, tag_output, merge_output, quiet;
     bool wants_help, wants_version; /* then there may be no program */
 } mpirun_command_t;
 

@@ -101,7 +101,7 @@ static void keep_visible(struct gpus *gpus, const char *list)
     while (rest && gpus->count < MOST_GPUS) {
         const char *name = opal_trim(strsep(&rest, ","));
         bool is_uuid = strncmp(name, "GPU-", 4) == 0 || strncmp(name, "MIG-", 4) == 0;
-        int index = mpirun_number(name, all.count - 1);
+        int index = opal_parse_count(name, all.count - 1);
         if (index < 0 && !is_uuid) {
             break;
         }

@@ -75,7 +75,7 @@ static bool has_working_thread(const opal_board_rank_t *entry)
     DIR *threads = opendir(path);
     bool working = false;
     for (struct dirent *file; threads && !working && (file = readdir(threads));) {
-        int thread = mpirun_number(file->d_name, INT32_MAX);
+        int thread = opal_parse_count(file->d_name, INT32_MAX);
         working = thread > 0 && !is_waiting_thread(entry, thread) &&
                   is_thread_working(entry->process, thread);
     }

@@ -107,7 +107,7 @@ static _Noreturn void run_child(const mpirun_plan_t *plan, const mpirun_job_t *j
 
 static int start_rank(const mpirun_plan_t *plan, mpirun_job_t *job, int rank)
 {
-    mpirun_words_t pmix_variables = {0};
+    opal_words_t pmix_variables = {0};
     int output[2] = {-1, -1};
     int error = mpirun_server_variables(job->board->name_space, rank, &pmix_variables);
     for (int i = 0; !error && i < 2; i++) {
@@ -133,7 +133,7 @@ static int start_rank(const mpirun_plan_t *plan, mpirun_job_t *job, int rank)
     for (int i = 0; i < 2 && output[i] >= 0; i++) {
         close(output[i]);
     }
-    mpirun_words_free(&pmix_variables);
+    opal_words_free(&pmix_variables);
     return error;
 }
 

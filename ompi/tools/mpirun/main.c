@@ -25,18 +25,18 @@ static void fill_standard_descriptors(void)
 /* mpirun may be started by a rank of another job, whose identity its own ranks must not take. */
 static void leave_outer_job(void)
 {
-    mpirun_words_t names = {0};
+    opal_words_t names = {0};
     for (char **setting = environ; getenv("PMIX_NAMESPACE") && *setting; setting++) {
         if (strncmp(*setting, "PMIX_", strlen("PMIX_")) == 0 &&
             strncmp(*setting, "PMIX_MCA_", strlen("PMIX_MCA_")) != 0) {
-            mpirun_words_add(&names, "%.*s", (int) strcspn(*setting, "="), *setting);
+            opal_words_add(&names, "%.*s", (int) strcspn(*setting, "="), *setting);
         }
     }
-    mpirun_words_add_all(&names, (char *[]){OPAL_BOARD_VARIABLE, OPAL_PARENT_PORT_VARIABLE, NULL});
+    opal_words_add_all(&names, (char *[]){OPAL_BOARD_VARIABLE, OPAL_PARENT_PORT_VARIABLE, NULL});
     for (size_t i = 0; i < names.count; i++) {
         unsetenv(names.items[i]);
     }
-    mpirun_words_free(&names);
+    opal_words_free(&names);
 }
 
 static int take_default_timeout(mpirun_command_t *command)

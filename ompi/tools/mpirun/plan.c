@@ -66,7 +66,7 @@ static const char *search_path_of(const mpirun_app_t *app)
 }
 
 /* Looks along PATH, then in the rank's folder, then in mpirun's. */
-static int find_program(const mpirun_app_t *app, mpirun_words_t *programs)
+static int find_program(const mpirun_app_t *app, opal_words_t *programs)
 {
     const char *name = app->arguments.items[0];
     const char *folders[] = {app->directory ? app->directory : ".", "."};
@@ -81,7 +81,7 @@ static int find_program(const mpirun_app_t *app, mpirun_words_t *programs)
         }
     }
     if (path) {
-        mpirun_words_add(programs, "%s", path);
+        opal_words_add(programs, "%s", path);
         free(path);
         return OPAL_SUCCESS;
     }
@@ -118,7 +118,7 @@ int mpirun_plan_settle(mpirun_plan_t *plan, const mpirun_host_t *node)
             runs_here |= seat++->node == node;
         }
         if (!runs_here) {
-            mpirun_words_add(&plan->programs, "%s", "");
+            opal_words_add(&plan->programs, "%s", "");
         } else if (!app->directory || !(error = check_folder(app->directory))) {
             error = find_program(app, &plan->programs);
         }
@@ -164,6 +164,9 @@ void mpirun_plan_become(const mpirun_plan_t *plan, int rank)
         setenv("PWD", here ? here : app->directory, 1);
         free(here);
     }
+    if (plan->command.merge_output) {
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+    }
     execvp(plan->programs.items[seat->app], app->arguments.items);
     int cause = errno;
     if (seat->local_rank == 0 || seat[-1].app != seat->app) {
@@ -181,7 +184,7 @@ void mpirun_plan_free(mpirun_plan_t *plan)
     mpirun_command_free(&plan->command);
     mpirun_placement_free(&plan->placement);
     mpirun_bindings_free(plan->bindings, plan->local_size);
-    mpirun_words_free(&plan->programs);
+    opal_words_free(&plan->programs);
 }
 
 int mpirun_refuse(int error)

@@ -22,7 +22,7 @@ typedef struct mpirun_plan {
     const mpirun_machine_t *machine;
     mpirun_binding_t *bindings; /* by local rank */
     int local_size;
-    mpirun_words_t programs; /* each program's file, or "" if it has no rank here */
+    opal_words_t programs; /* each program's file, or "" if it has no rank here */
 } mpirun_plan_t;
 
 /* Fills in the placement, from the command and the machine. */

@@ -1,7 +1,7 @@
 /* Parses the values of the mapping and binding flags. */
 #include "ompi/tools/mpirun/policy.h"
 
-#include "ompi/tools/mpirun/words.h"
+#include "opal/util/words.h"
 #include "opal/util/alloc.h"
 #include "opal/util/nearest.h"
 
@@ -26,7 +26,7 @@ static bool is(const char *word, const char *keyword)
 
 int mpirun_count(const char *flag, const char *text, int most, int *count)
 {
-    *count = mpirun_number(text, most);
+    *count = opal_parse_count(text, most);
     if (*count < 1) {
         return opal_fail(OPAL_ERR_BAD_VALUE, "%s takes a number from 1 to %d, not \"%s\"", flag,
                          most, text);

@@ -25,7 +25,7 @@ int mpirun_alarm_open(void);
 bool mpirun_alarm_has_rung(int alarm);
 
 /* The variables that carry the plan to those ranks. */
-void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables);
+void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, opal_words_t *variables);
 
 /* Blocks the signals that mpirun handles, and gives their set. */
 void mpirun_block_signals(sigset_t *handled);

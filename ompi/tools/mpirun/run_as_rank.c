@@ -32,16 +32,31 @@ static bool stays_on_its_node(const char *setting)
     return mpirun_is_in_slurm() && strstr(setting, "_VISIBLE_DEVICES=");
 }
 
-static void add_list(opal_packet_t *packet, char *const *items, bool (*is_left_out)(const char *))
+static void add_list(opal_packet_t *packet, char *const *items)
 {
     opal_packet_t list = {0};
-    for (; *items; items++) {
-        if (!is_left_out || !is_left_out(*items)) {
-            opal_packet_add_text(&list, *items);
-        }
+    for (; items && *items; items++) {
+        opal_packet_add_text(&list, *items);
     }
     opal_packet_add(packet, list.bytes, list.length);
     free(list.bytes);
+}
+
+static void add_environment(opal_packet_t *packet, const opal_words_t *exported_names)
+{
+    opal_words_t carried = {0};
+    for (char **setting = environ; *setting; setting++) {
+        if (!stays_on_its_node(*setting)) {
+            opal_words_add(&carried, "%s", *setting);
+        }
+    }
+    for (char **name = exported_names->items; name && *name; name++) {
+        if (getenv(*name)) {
+            opal_words_add(&carried, "%s=%s", *name, getenv(*name));
+        }
+    }
+    add_list(packet, carried.items);
+    opal_words_free(&carried);
 }
 
 /* A run of consecutive ranks of one program, each `node_step` nodes after the one before. Blocks
@@ -74,15 +89,15 @@ static void add_seats(opal_packet_t *packet, const mpirun_placement_t *placement
     free(runs);
 }
 
-void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_words_t *variables)
+void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, opal_words_t *variables)
 {
     opal_packet_t packet = {0};
     char *folder = get_current_dir_name();
     opal_packet_add_text(&packet, OPALINE_VERSION);
     opal_packet_add_text(&packet, folder ? folder : "/");
     free(folder);
-    add_list(&packet, words, NULL);
-    add_list(&packet, environ, stays_on_its_node);
+    add_list(&packet, words);
+    add_environment(&packet, &plan->command.exported_names);
     add_seats(&packet, &plan->placement);
 
     char *text = opal_alloc(2 * BYTES_PER_VARIABLE + 1, 1);
@@ -90,7 +105,7 @@ void mpirun_pack_plan(const mpirun_plan_t *plan, char *const *words, mpirun_word
         for (size_t i = 0; i < opal_min_size(BYTES_PER_VARIABLE, packet.length - start); i++) {
             sprintf(text + 2 * i, "%02x", (unsigned char) packet.bytes[start + i]);
         }
-        mpirun_words_add(variables, PLAN_VARIABLE "%zu=%s", start / BYTES_PER_VARIABLE, text);
+        opal_words_add(variables, PLAN_VARIABLE "%zu=%s", start / BYTES_PER_VARIABLE, text);
     }
     free(text);
     free(packet.bytes);
@@ -114,14 +129,14 @@ static opal_packet_t take_packet(void)
     }
 }
 
-static bool take_list(opal_fields_t *rest, mpirun_words_t *words)
+static bool take_list(opal_fields_t *rest, opal_words_t *words)
 {
     opal_fields_t list;
     if (!opal_fields_take(rest, &list)) {
         return false;
     }
     for (const char *item; (item = opal_fields_take_text(&list));) {
-        mpirun_words_add(words, "%s", item);
+        opal_words_add(words, "%s", item);
     }
     return true;
 }
@@ -152,24 +167,24 @@ static void take_seats(opal_fields_t *rest, mpirun_plan_t *plan)
 /* Whatever else the launcher has set goes, such as PRRTE's own LD_LIBRARY_PATH. */
 static void replace_environment(char *const *carried, char *const *from_flags)
 {
-    mpirun_words_t kept = {0};
+    opal_words_t kept = {0};
     for (char **setting = environ; *setting; setting++) {
         if (stays_on_its_node(*setting)) {
-            mpirun_words_add(&kept, "%s", *setting);
+            opal_words_add(&kept, "%s", *setting);
         }
     }
     clearenv();
-    mpirun_set_variables(carried);
     mpirun_set_variables(kept.items);
+    mpirun_set_variables(carried);
     mpirun_set_variables(from_flags);
-    mpirun_words_free(&kept);
+    opal_words_free(&kept);
 }
 
 static int unpack_plan(mpirun_plan_t *plan)
 {
     opal_packet_t packet = take_packet();
     opal_fields_t rest = opal_packet_fields(&packet);
-    mpirun_words_t words = {0}, environment = {0};
+    opal_words_t words = {0}, environment = {0};
     const char *version = opal_fields_take_text(&rest), *folder = opal_fields_take_text(&rest);
     int error = OPAL_SUCCESS;
     if (!version || strcmp(version, OPALINE_VERSION) != 0 || !folder || !take_list(&rest, &words) ||
@@ -185,8 +200,8 @@ static int unpack_plan(mpirun_plan_t *plan)
             unsetenv("PWD");
         }
     }
-    mpirun_words_free(&words);
-    mpirun_words_free(&environment);
+    opal_words_free(&words);
+    opal_words_free(&environment);
     free(packet.bytes);
     return error;
 }
@@ -197,7 +212,7 @@ int mpirun_run_as_rank(void)
     static mpirun_plan_t plan = {.machine = &machine};
     int error = unpack_plan(&plan);
     const char *rank_text = getenv("PMIX_RANK");
-    int rank = mpirun_number(rank_text ? rank_text : "", plan.placement.size - 1);
+    int rank = opal_parse_count(rank_text ? rank_text : "", plan.placement.size - 1);
     if (!error && rank < 0) {
         error = opal_fail(OPAL_ERR_BAD_VALUE, "the launcher gave this process no PMIx rank");
     }

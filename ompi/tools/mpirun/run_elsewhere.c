@@ -29,13 +29,13 @@ static int write_seating(const mpirun_placement_t *placement, char **path)
     return OPAL_SUCCESS;
 }
 
-static int build_srun(const mpirun_plan_t *plan, const char *seating, mpirun_words_t *words)
+static int build_srun(const mpirun_plan_t *plan, const char *seating, opal_words_t *words)
 {
     char *srun = mpirun_search(getenv("PATH"), "srun");
     if (!srun) {
         return opal_fail(OPAL_ERR_NOT_FOUND, "this is a Slurm allocation, but srun is not in PATH");
     }
-    mpirun_words_add(words, "%s", srun);
+    opal_words_add(words, "%s", srun);
     free(srun);
     /* The allocation's own counts would contradict our placement. */
     static const char *const counts[] = {"SLURM_NNODES",          "SLURM_JOB_NUM_NODES",
@@ -45,17 +45,17 @@ static int build_srun(const mpirun_plan_t *plan, const char *seating, mpirun_wor
         unsetenv(counts[i]);
     }
     setenv("SLURM_HOSTFILE", seating, 1);
-    mpirun_words_add_all(words, (char *[]){"--mpi=pmix", "--distribution=arbitrary", "--overcommit",
+    opal_words_add_all(words, (char *[]){"--mpi=pmix", "--distribution=arbitrary", "--overcommit",
                                            "--whole", "--cpu-bind=none", "--kill-on-bad-exit=1",
                                            "--export=ALL", NULL});
-    mpirun_words_add(words, "--ntasks=%d", plan->placement.size);
+    opal_words_add(words, "--ntasks=%d", plan->placement.size);
     if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
-        mpirun_words_add(words, "--input=none");
+        opal_words_add(words, "--input=none");
     } else {
-        mpirun_words_add(words, "--input=%d", plan->command.stdin_rank);
+        opal_words_add(words, "--input=%d", plan->command.stdin_rank);
     }
     if (plan->command.tag_output) {
-        mpirun_words_add(words, "--label");
+        opal_words_add(words, "--label");
     }
     return OPAL_SUCCESS;
 }
@@ -91,7 +91,7 @@ static char *find_prterun(const char *self)
 }
 
 static int build_prterun(const mpirun_plan_t *plan, const char *self, const char *seating,
-                         const mpirun_words_t *variables, mpirun_words_t *words)
+                         const opal_words_t *variables, opal_words_t *words)
 {
     char *prterun = find_prterun(self);
     if (!prterun) {
@@ -100,31 +100,31 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
                          "neither was found.\nInstall your system's prrte package, or run "
                          "3rd-party/install-prrte from Opaline's source");
     }
-    mpirun_words_add(words, "%s", prterun);
+    opal_words_add(words, "%s", prterun);
     free(prterun);
     translate_parameters();
     /* By default PRRTE takes many minutes to notice a host that has gone silent. */
     setenv("PRTE_MCA_oob_tcp_keepalive_time", "20", 0);
     setenv("PRTE_MCA_oob_tcp_keepalive_intvl", "5", 0);
     setenv("PRTE_MCA_oob_tcp_keepalive_probes", "4", 0);
-    mpirun_words_add_all(words, (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating,
+    opal_words_add_all(words, (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating,
                                            "--map-by", "seq:oversubscribe", "--bind-to", "none",
                                            "--stdin", NULL});
     if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
-        mpirun_words_add(words, "none");
+        opal_words_add(words, "none");
     } else {
-        mpirun_words_add(words, "%d", plan->command.stdin_rank);
+        opal_words_add(words, "%d", plan->command.stdin_rank);
     }
     if (plan->command.tag_output) {
-        mpirun_words_add_all(words, (char *[]){"--output", "tag", NULL});
+        opal_words_add_all(words, (char *[]){"--output", "tag", NULL});
     }
     for (size_t i = 0; i < variables->count; i++) {
-        mpirun_words_add(words, "-x");
-        mpirun_words_add(words, "%.*s", (int) strcspn(variables->items[i], "="),
+        opal_words_add(words, "-x");
+        opal_words_add(words, "%.*s", (int) strcspn(variables->items[i], "="),
                          variables->items[i]);
     }
-    mpirun_words_add(words, "-n");
-    mpirun_words_add(words, "%d", plan->placement.size);
+    opal_words_add(words, "-n");
+    opal_words_add(words, "%d", plan->placement.size);
     return OPAL_SUCCESS;
 }
 
@@ -194,7 +194,7 @@ static int run_launcher(char *const *words, int alarm, int timeout)
 
 int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words)
 {
-    mpirun_words_t variables = {0}, launcher = {0};
+    opal_words_t variables = {0}, launcher = {0};
     int alarm = mpirun_alarm_open();
     mpirun_pack_plan(plan, words, &variables);
     mpirun_set_variables(variables.items);
@@ -206,11 +206,11 @@ int mpirun_run_elsewhere(const mpirun_plan_t *plan, char *const *words)
         error = mpirun_is_in_slurm() ? build_srun(plan, seating, &launcher)
                                      : build_prterun(plan, self, seating, &variables, &launcher);
     }
-    mpirun_words_add_all(&launcher, (char *[]){self, MPIRUN_RANK_FLAG, NULL});
+    opal_words_add_all(&launcher, (char *[]){self, MPIRUN_RANK_FLAG, NULL});
     int exit_code =
         error ? mpirun_refuse(error) : run_launcher(launcher.items, alarm, plan->command.timeout);
-    mpirun_words_free(&variables);
-    mpirun_words_free(&launcher);
+    opal_words_free(&variables);
+    opal_words_free(&launcher);
     free(seating);
     free(self);
     return exit_code;

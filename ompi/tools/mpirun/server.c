@@ -57,9 +57,9 @@ static pmix_status_t on_spawn(const pmix_proc_t *caller, const pmix_info_t info[
         mpirun_app_t *app = mpirun_command_add_app(&request.command);
         app->count = given->maxprocs;
         app->directory = given->cwd ? opal_strdup(given->cwd) : NULL;
-        mpirun_words_add(&app->arguments, "%s", given->cmd);
-        mpirun_words_add_all(&app->arguments, given->argv && *given->argv ? given->argv + 1 : NULL);
-        mpirun_words_add_all(&app->environment, given->env);
+        opal_words_add(&app->arguments, "%s", given->cmd);
+        opal_words_add_all(&app->arguments, given->argv && *given->argv ? given->argv + 1 : NULL);
+        opal_words_add_all(&app->environment, given->env);
         for (const pmix_info_t *hint = given->info; hint < given->info + given->ninfo; hint++) {
             if (strcmp(hint->key, PMIX_HOST) == 0 && hint->value.type == PMIX_STRING &&
                 !app->host_list) {
@@ -116,47 +116,28 @@ static pmix_proc_t process_of(const char *name_space, int rank)
     return process;
 }
 
-/* One fact about a rank, as PMIx wants it. */
-struct fact {
-    pmix_data_array_t array;
-    pmix_info_t items[2];
-};
-
-static pmix_info_t state_fact(struct fact *fact, pmix_rank_t about, pmix_info_t what)
-{
-    *fact = (struct fact){{PMIX_INFO, OPAL_COUNT_OF(fact->items), fact->items},
-                          {OPAL_PMIX_INFO(PMIX_RANK, PMIX_PROC_RANK, rank, about), what}};
-    return (pmix_info_t) OPAL_PMIX_INFO(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY, darray,
-                                        &fact->array);
-}
-
-/* Told the job's size in the usual way, PMIx copies an entry for every rank into every other, at
- * 1.7 KB each. As a fact about the wildcard rank the size reads the same, and the entries stay
- * here until they are asked for. */
+/* Told the job's size in the usual way, PMIx wants an entry for every rank, and copies them all into
+ * every client, at 1.7 KB each. As a fact about the wildcard rank the size reads the same. What a
+ * rank must know of itself is in its environment. */
 static pmix_status_t describe_job(const pmix_proc_t *job, const mpirun_placement_t *placement)
 {
     uint32_t size = (uint32_t) placement->size;
-    char *peers = opal_alloc(size, sizeof "8192,"), *peers_end = peers;
-    struct fact *facts = opal_alloc(size + 1, sizeof *facts);
-    pmix_info_t whole[] = {
-        state_fact(&facts[size], PMIX_RANK_WILDCARD,
-                   (pmix_info_t) OPAL_PMIX_INFO(PMIX_JOB_SIZE, PMIX_UINT32, uint32, size)),
+    char *peers = opal_alloc(size, sizeof "8192,"), *end = peers;
+    for (uint32_t rank = 0; rank < size; rank++) {
+        end += sprintf(end, rank ? ",%u" : "%u", rank);
+    }
+    pmix_info_t facts[] = {
+        OPAL_PMIX_INFO(PMIX_RANK, PMIX_PROC_RANK, rank, PMIX_RANK_WILDCARD),
+        OPAL_PMIX_INFO(PMIX_JOB_SIZE, PMIX_UINT32, uint32, size),
+    };
+    pmix_data_array_t about_all = {PMIX_INFO, OPAL_COUNT_OF(facts), facts};
+    pmix_info_t info[] = {
+        OPAL_PMIX_INFO(PMIX_PROC_INFO_ARRAY, PMIX_DATA_ARRAY, darray, &about_all),
         OPAL_PMIX_INFO(PMIX_UNIV_SIZE, PMIX_UINT32, uint32, (uint32_t) placement->universe_size),
         OPAL_PMIX_INFO(PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, size),
         OPAL_PMIX_INFO(PMIX_LOCAL_PEERS, PMIX_STRING, string, peers),
     };
-    size_t count = OPAL_COUNT_OF(whole);
-    pmix_info_t *info = memcpy(opal_alloc(count + size, sizeof *info), whole, sizeof whole);
-    for (uint32_t rank = 0; rank < size; rank++) {
-        peers_end += sprintf(peers_end, rank ? ",%u" : "%u", rank);
-        info[count++] = state_fact(
-            &facts[rank], rank,
-            (pmix_info_t) OPAL_PMIX_INFO(PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t) rank));
-    }
-    pmix_status_t status =
-        PMIx_server_register_nspace(job->nspace, placement->size, info, count, NULL, NULL);
-    free(facts);
-    free(info);
+    pmix_status_t status = PMIx_server_register_nspace(job->nspace, placement->size, info, OPAL_COUNT_OF(info), NULL, NULL);
     free(peers);
     return status;
 }
@@ -182,7 +163,7 @@ void mpirun_server_remove_job(const char *name_space)
     PMIx_server_deregister_nspace(process.nspace, carry_on, NULL);
 }
 
-int mpirun_server_variables(const char *name_space, int rank, mpirun_words_t *variables)
+int mpirun_server_variables(const char *name_space, int rank, opal_words_t *variables)
 {
     pmix_proc_t process = process_of(name_space, rank);
     int error = check(PMIx_server_setup_fork(&process, &variables->items), "prepare a rank");

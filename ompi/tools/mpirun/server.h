@@ -14,7 +14,7 @@ int mpirun_server_add_job(const char *name_space, const mpirun_placement_t *plac
 void mpirun_server_remove_job(const char *name_space);
 
 /* Adds the variables by which a rank finds the server. */
-int mpirun_server_variables(const char *name_space, int rank, mpirun_words_t *variables);
+int mpirun_server_variables(const char *name_space, int rank, opal_words_t *variables);
 
 /* What a rank asks of the main thread: to spawn `command` if that has a program, else to abort. */
 typedef struct mpirun_request {

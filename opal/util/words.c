@@ -1,5 +1,5 @@
 /* Builds lists of strings and reads numbers. */
-#include "ompi/tools/mpirun/words.h"
+#include "opal/util/words.h"
 
 #include "opal/util/alloc.h"
 #include "opal/util/log.h"
@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void mpirun_words_add(mpirun_words_t *words, const char *format, ...)
+void opal_words_add(opal_words_t *words, const char *format, ...)
 {
     words->items = opal_grow(words->items, words->count + 1, &words->capacity, sizeof(char *));
     va_list arguments;
@@ -19,23 +19,23 @@ void mpirun_words_add(mpirun_words_t *words, const char *format, ...)
     words->items[++words->count] = NULL;
 }
 
-void mpirun_words_add_all(mpirun_words_t *words, char *const *items)
+void opal_words_add_all(opal_words_t *words, char *const *items)
 {
     for (; items && *items; items++) {
-        mpirun_words_add(words, "%s", *items);
+        opal_words_add(words, "%s", *items);
     }
 }
 
-void mpirun_words_free(mpirun_words_t *words)
+void opal_words_free(opal_words_t *words)
 {
     for (size_t i = 0; i < words->count; i++) {
         free(words->items[i]);
     }
     free(words->items);
-    *words = (mpirun_words_t){0};
+    *words = (opal_words_t){0};
 }
 
-int mpirun_number(const char *text, int most)
+int opal_parse_count(const char *text, int most)
 {
     int64_t value = *text ? 0 : -1;
     for (; *text; text++) {

@@ -4,17 +4,17 @@
 #include "opal/util/compiler.h"
 
 /* A zeroed list is empty. Otherwise `items` ends with NULL, as exec wants. */
-typedef struct mpirun_words {
+typedef struct opal_words {
     char **items;
     size_t count, capacity;
-} mpirun_words_t;
+} opal_words_t;
 
-void mpirun_words_add(mpirun_words_t *words, const char *format, ...) OPAL_PRINTF(2, 3);
+void opal_words_add(opal_words_t *words, const char *format, ...) OPAL_PRINTF(2, 3);
 
 /* Adds copies from an array that ends with NULL, or is NULL. */
-void mpirun_words_add_all(mpirun_words_t *words, char *const *items);
+void opal_words_add_all(opal_words_t *words, char *const *items);
 
-void mpirun_words_free(mpirun_words_t *words);
+void opal_words_free(opal_words_t *words);
 
 /* The value of decimal digits with nothing around them, if it is at most `most`; otherwise -1. */
-int mpirun_number(const char *text, int most);
+int opal_parse_count(const char *text, int most);
