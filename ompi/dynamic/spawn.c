@@ -83,7 +83,8 @@ static void add_settings(opal_words_t *settings, const ompi_info_t *info, const 
     opal_words_add(settings, OPAL_PARENT_PORT_VARIABLE "=%s", port_name);
 }
 
-static pmix_app_t describe_app(const struct spawn *spawn, int index, const char *port_name, struct app_strings *strings)
+static pmix_app_t describe_app(const struct spawn *spawn, int index, const char *port_name,
+                               struct app_strings *strings)
 {
     const ompi_info_t *info = spawn->infos[index];
     char *program = locate(spawn->commands[index], info);
@@ -129,7 +130,7 @@ static int start_children(const struct spawn *spawn, const char *port_name, ompi
     for (int i = 0; i < spawn->count; i++) {
         if (spawn->maxprocs[i] > 0) {
             apps[count] = describe_app(spawn, i, port_name, &strings[count]);
- count++;
+            count++;
         }
     }
     int error = ompi_start_job(apps, count, helper);

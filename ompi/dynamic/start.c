@@ -90,7 +90,8 @@ static int start_helper(const pmix_app_t *apps, int count, ompi_helper_t **start
         return error;
     }
     struct helper *helper = opal_alloc(1, sizeof *helper);
-    opal_words_add_all(&helper->command, (char *[]){mpirun, "--stdin=none", "--bind-to=none", NULL});
+    opal_words_add_all(&helper->command,
+                       (char *[]){mpirun, "--stdin=none", "--bind-to=none", NULL});
     free(mpirun);
     /* It cannot see whether the parents are at work. */
     opal_words_add(&helper->command, "-x=OMPI_MCA_opal_hang_report=0");

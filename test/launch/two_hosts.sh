@@ -93,7 +93,7 @@ check_environment() {
         "$(printf "[%s]" "$ODD" "$KEPT" "$OMPI_MCA_btl" "$LD_LIBRARY_PATH" "$(pwd)" "$@")$(cat)"' \
         sh "\"$odd\"" "" --mca <<<input
     ranks_printed "0.0${line}input" "1.0$line"
-    XDG_A=1 succeeds "${launch[@]}" -H beta -x XDG_A printenv XDG_A
+    XDG_A=1 succeeds "${launch[@]}" -H beta -n 1 -x XDG_A printenv XDG_A
     ranks_printed 1
     exits 127 "${launch[@]}" -H beta:2 ./absent
     printed '"./absent" was not found on beta'

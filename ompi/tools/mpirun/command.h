@@ -20,7 +20,7 @@ enum { MPIRUN_STDIN_NONE = -1 };
 typedef struct mpirun_command {
     mpirun_app_t *apps;
     int app_count;
-    opal_words_t environment; /* NAME=VALUE for every rank, parameters included */
+    opal_words_t environment;    /* NAME=VALUE for every rank, parameters included */
     opal_words_t exported_names; /* of -x NAME */
     mpirun_policy_t policy;
     int timeout; /* in seconds; zero for none */

@@ -1,9 +1,9 @@
 /* Parses the values of the mapping and binding flags. */
 #include "ompi/tools/mpirun/policy.h"
 
-#include "opal/util/words.h"
 #include "opal/util/alloc.h"
 #include "opal/util/nearest.h"
+#include "opal/util/words.h"
 
 #include <string.h>
 

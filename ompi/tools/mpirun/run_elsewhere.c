@@ -46,8 +46,8 @@ static int build_srun(const mpirun_plan_t *plan, const char *seating, opal_words
     }
     setenv("SLURM_HOSTFILE", seating, 1);
     opal_words_add_all(words, (char *[]){"--mpi=pmix", "--distribution=arbitrary", "--overcommit",
-                                           "--whole", "--cpu-bind=none", "--kill-on-bad-exit=1",
-                                           "--export=ALL", NULL});
+                                         "--whole", "--cpu-bind=none", "--kill-on-bad-exit=1",
+                                         "--export=ALL", NULL});
     opal_words_add(words, "--ntasks=%d", plan->placement.size);
     if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
         opal_words_add(words, "--input=none");
@@ -107,9 +107,9 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
     setenv("PRTE_MCA_oob_tcp_keepalive_time", "20", 0);
     setenv("PRTE_MCA_oob_tcp_keepalive_intvl", "5", 0);
     setenv("PRTE_MCA_oob_tcp_keepalive_probes", "4", 0);
-    opal_words_add_all(words, (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating,
-                                           "--map-by", "seq:oversubscribe", "--bind-to", "none",
-                                           "--stdin", NULL});
+    opal_words_add_all(words,
+                       (char *[]){"--allow-run-as-root", "--hostfile", (char *) seating, "--map-by",
+                                  "seq:oversubscribe", "--bind-to", "none", "--stdin", NULL});
     if (plan->command.stdin_rank == MPIRUN_STDIN_NONE) {
         opal_words_add(words, "none");
     } else {
@@ -120,8 +120,7 @@ static int build_prterun(const mpirun_plan_t *plan, const char *self, const char
     }
     for (size_t i = 0; i < variables->count; i++) {
         opal_words_add(words, "-x");
-        opal_words_add(words, "%.*s", (int) strcspn(variables->items[i], "="),
-                         variables->items[i]);
+        opal_words_add(words, "%.*s", (int) strcspn(variables->items[i], "="), variables->items[i]);
     }
     opal_words_add(words, "-n");
     opal_words_add(words, "%d", plan->placement.size);

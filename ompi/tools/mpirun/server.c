@@ -116,9 +116,9 @@ static pmix_proc_t process_of(const char *name_space, int rank)
     return process;
 }
 
-/* Told the job's size in the usual way, PMIx wants an entry for every rank, and copies them all into
- * every client, at 1.7 KB each. As a fact about the wildcard rank the size reads the same. What a
- * rank must know of itself is in its environment. */
+/* Told the job's size in the usual way, PMIx wants an entry for every rank, and copies them all
+ * into every client, at 1.7 KB each. As a fact about the wildcard rank the size reads the same.
+ * What a rank must know of itself is in its environment. */
 static pmix_status_t describe_job(const pmix_proc_t *job, const mpirun_placement_t *placement)
 {
     uint32_t size = (uint32_t) placement->size;
@@ -137,7 +137,8 @@ static pmix_status_t describe_job(const pmix_proc_t *job, const mpirun_placement
         OPAL_PMIX_INFO(PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, size),
         OPAL_PMIX_INFO(PMIX_LOCAL_PEERS, PMIX_STRING, string, peers),
     };
-    pmix_status_t status = PMIx_server_register_nspace(job->nspace, placement->size, info, OPAL_COUNT_OF(info), NULL, NULL);
+    pmix_status_t status = PMIx_server_register_nspace(job->nspace, placement->size, info,
+                                                       OPAL_COUNT_OF(info), NULL, NULL);
     free(peers);
     return status;
 }
