@@ -40,25 +40,23 @@ fails mpirun -n 2 sh -c '"$0" pass; "$0" pass' "$subject"
 printed "an MPI program has already run as this rank"
 
 # A spawned job's fault ends its parents, with a launcher or without.
+rm pid.*
 for launcher in "mpirun -n 1" env; do
-    rm pid.*
     # shellcheck disable=SC2086 # a command and its flags
     exits 137 $launcher "$subject" spawn fail
     printed_once "spawned rank 1 on $host was killed by SIGKILL"
     eventually ranks_are_gone
-    touch pid.none
 done
-rm pid.*
 
 # When mpirun is killed, so is whatever its ranks have started.
 mpirun -n 2 sh -c 'sleep 100 & echo $! >pid.sleep$OMPI_COMM_WORLD_RANK; "$0" talk; :' "$subject" \
     >log &
-eventually grep -q "rank 0 is talking" log
+eventually grep -qs "rank 0 is talking" log
 kill -KILL $!
 eventually ranks_are_gone
 
-"$subject" spawn talk >log &
-eventually grep -q "rank 0 is talking" log
+"$subject" spawn talk >children.log &
+eventually grep -qs "rank 0 is talking" children.log
 kill -KILL $!
 eventually ranks_are_gone
 
