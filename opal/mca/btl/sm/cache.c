@@ -7,6 +7,8 @@
 
 #include "opal/mca/btl/sm/sm.h"
 
+#include "opal/util/cache_line.h"
+
 enum {
     LONGEST_DEMOTED = 4608, /* the reader of a longer frame overtakes us */
     LONGEST_CLAIMED = 8192,
@@ -14,15 +16,6 @@ enum {
 };
 
 sm_recent_t sm_recent;
-
-static void demote(const char *line)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("cldemote %0" : : "m"(*line)); /* does nothing where it is not known */
-#else
-    (void) line;
-#endif
-}
 
 void sm_tend_cache(void)
 {
@@ -38,9 +31,9 @@ void sm_tend_cache(void)
     for (uint32_t stop = at + BYTES_A_TURN; at != stop && at != end; at += OPAL_CACHE_LINE) {
         const char *line = out->ring + (at & out->ring_mask);
         if (at - sm_recent.start < length) {
-            demote(line);
+            opal_cache_demote(line);
         } else if (is_free) {
-            sm_claim_line(line);
+            opal_cache_claim(line);
         }
     }
     sm_recent.tended = at - sm_recent.start;

@@ -2,6 +2,8 @@
 
 #include "opal/mca/btl/sm/sm.h"
 
+#include "opal/util/cache_line.h"
+
 enum {
     MOST_WATCHED = 32,
     FRAMES_BEFORE_WATCHING = 32, /* more than the odd barrier brings */
@@ -100,7 +102,7 @@ void sm_commit(opal_btl_endpoint_t *to, size_t length)
     cell->length = (uint32_t) length;
     atomic_store_explicit(&cell->number, ++out->cells, memory_order_release);
     if (peer->cell_limit - out->cells > WRITE_AHEAD) {
-        sm_claim_line(cell_ahead(out, WRITE_AHEAD));
+        opal_cache_claim(cell_ahead(out, WRITE_AHEAD));
     }
     if (OPAL_UNLIKELY(peer->bell_bit)) {
         ring_bell(peer);

@@ -78,16 +78,6 @@ typedef struct sm_peer {
 extern sm_address_t sm_self;
 extern sm_lobby_t *sm_lobby;
 
-/* Asks for a cache line that we are going to write. */
-static inline void sm_claim_line(const void *line)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("prefetchw %0" : : "m"(*(const char *) line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 /* cache.c */
 
 /* The latest long frame that we sent. */
