@@ -181,6 +181,7 @@ int main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
     setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv("OMPI_MCA_accelerator_cuda_device_limit", "2m", 1); /* less than one message */
     setenv("OMPI_MCA_btl", "self,sm", 1);
     /* Which rank holds the GPU must not depend on how fast the test runs. */
     setenv("OMPI_MCA_accelerator_cuda_absence", cases[chosen].run == crowded ? "0" : "60000000", 1);

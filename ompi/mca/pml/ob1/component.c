@@ -28,7 +28,7 @@ static const opal_param_t params[] = {
     {"stage_size", OPAL_PARAM_SIZE, &ob1_settings.stage_size, "512k",
      "Largest piece of a device message that goes through host memory; a peer has eight in flight",
      .minimum = 4096, .maximum = 64 << 20},
-    {"bounce_size", OPAL_PARAM_SIZE, &ob1_settings.bounce_size, "16m",
+    {"bounce_size", OPAL_PARAM_SIZE, &ob1_settings.bounce_size, "64m",
      "Largest piece of a message that goes through the library's own device memory",
      .minimum = 4096, .maximum = 1 << 30},
     {"stage_below", OPAL_PARAM_SIZE, &ob1_settings.stage_below, "2m",

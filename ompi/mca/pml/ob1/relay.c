@@ -13,6 +13,7 @@ enum {
     SLOTS = 8,
     PIECES_A_MESSAGE = 4,
     LEAST_PIECE = 128 << 10, /* below this a copy's fixed cost outweighs the overlap */
+    LEAST_BOUNCE = 1 << 20,
 };
 
 /* A message on its way. Its ranges and pieces hold the work. */
@@ -213,11 +214,18 @@ static int find_host_memory(relay_t *relay, const range_t *range, piece_t *piece
     return OPAL_SUCCESS;
 }
 
-static bool find_device_memory(const range_t *range, piece_t *piece)
+/* With nothing in flight no memory is about to come back, so then a smaller piece has to do. */
+static bool find_device_memory(const relay_t *relay, const range_t *range, piece_t *piece)
 {
     piece->route = ROUTE_BOUNCE;
     piece->bytes = opal_min_size(ob1_settings.bounce_size, range->end - range->offset);
-    return opal_device_scratch_get(&range->transfer->send->buffer, piece->bytes, &piece->memory);
+    while (!opal_device_scratch_get(&range->transfer->send->buffer, piece->bytes, &piece->memory)) {
+        if (relay->busy_slots > 0 || piece->bytes <= LEAST_BOUNCE) {
+            return false;
+        }
+        piece->bytes = opal_round_up(piece->bytes / 2, LEAST_BOUNCE);
+    }
+    return true;
 }
 
 /* Starts the next piece of a range. False if that should wait for another to end. */
@@ -228,7 +236,7 @@ static bool fill_slot(relay_t *relay, range_t *range)
     while (piece->transfer) {
         piece++;
     }
-    if (range->by_bounce && !find_device_memory(range, piece)) {
+    if (range->by_bounce && !find_device_memory(relay, range, piece)) {
         if (relay->busy_slots > 0) {
             return false;
         }
