@@ -13,7 +13,7 @@ static bool is_worthwhile(const plan_t *plan)
     size_t bytes = plan_longest(plan);
     bool pair = plan->team->size == 2;
     if (plan->call->op) {
-        return pair && bytes / 2 >= coll_sm_settings.single_copy_minimum &&
+        return pair && bytes > plan->team->slot_size &&
                bytes <= coll_sm_settings.single_copy_reduction_limit;
     }
     bool to_all = !plan->personal && plan->destinations.end - plan->destinations.first > 1;
