@@ -143,6 +143,7 @@ int main(int argc, char **argv)
 {
     memory_require_device();
     setenv("OMPI_MCA_coll_sm_warm_up", "0", 1);
+    setenv("OMPI_MCA_coll_sm_staging_limit", "256k", 1);
     setenv("OMPI_MCA_coll_sm_device_share_minimum", "100k", 1);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

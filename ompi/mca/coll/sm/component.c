@@ -75,7 +75,7 @@ static const opal_param_t params[] = {
     {.name = "staging_limit",
      .type = OPAL_PARAM_SIZE,
      .storage = &coll_sm_settings.staging_limit,
-     .fallback = "256k",
+     .fallback = "1m",
      .help = "Largest block of device data that goes through the host when some rank's buffers "
              "cannot be mapped as they are"},
     {0},
