@@ -193,20 +193,20 @@ static void check_two_streams(void)
     memory_free(out);
 }
 
-/* The first ordinary call on pool memory would wait for the default stream, which waits for us. */
-static void check_ordinary_call_meanwhile(void)
+/* The first ordinary call on some memory would wait for the device, whose stream waits for us. */
+static void check_ordinary_call_meanwhile(memory_kind_t kind)
 {
     lane_t legacy = lane_on(MPI_COMM_WORLD, NULL);
-    int *pooled = new_numbers(MEMORY_POOL, 1, 0), word = -1;
+    int *fresh = new_numbers(kind, 1, 0), word = -1;
     MPI_Request request;
     MPIX_Recv_enqueue(&word, 1, MPI_INT, peer, 0, legacy.comm, MPI_STATUS_IGNORE);
-    MPI_Irecv(pooled, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &request);
+    MPI_Irecv(fresh, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &request);
     MPI_Cancel(&request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Send(&lane.rank, 1, MPI_INT, peer, 0, legacy.comm);
     lane_close(&legacy);
     CHECK_EQUAL(word, peer);
-    memory_free(pooled);
+    memory_free(fresh);
 }
 
 static atomic_int handled;
@@ -285,7 +285,8 @@ int main(int argc, char **argv)
     lane = lane_open(MPI_COMM_WORLD);
     peer = !lane.rank;
     gate = memory_allocate(MEMORY_PINNED, sizeof *gate);
-    check_ordinary_call_meanwhile();
+    check_ordinary_call_meanwhile(MEMORY_DEVICE);
+    check_ordinary_call_meanwhile(MEMORY_POOL);
     for (memory_kind_t kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         check_order(kind, SMALL);
         check_order(kind, LARGE);

@@ -5,7 +5,7 @@
 #include "opal/mca/accelerator/module.h"
 #include "opal/util/clock.h"
 
-enum { LONGEST_COPY = 100 * OPAL_MILLISECOND };
+enum { LONGEST_COPY = 2 * OPAL_MILLISECOND };
 
 /* The driver writes one byte of some flags and four of others, so all start as zero. */
 struct pointer_facts {
@@ -59,12 +59,10 @@ bool cuda_allocation_is_gone(uintptr_t address, uint64_t id)
     return result ? means_no_cuda(result) : found != id;
 }
 
-/* The default stream may be behind one that waits for the library, and then gets only a while. */
+/* Marking memory may wait for the context. So while a stream waits for the library, memory stays
+ * unmarked, and the last piece of a copy on the default stream gets a while to land instead. */
 static CUresult wait_for_default_stream(void)
 {
-    if (!opal_waiting_streams) {
-        return cu.cuStreamSynchronize(CU_STREAM_LEGACY);
-    }
     uint64_t deadline = opal_now() + LONGEST_COPY;
     CUresult result;
     do {
@@ -80,7 +78,7 @@ static CUresult sync_all_copies(cuda_context_t *context)
     unsigned flags;
     CUresult result = cu.cuCtxGetFlags(&flags);
     result = result ? result : cu.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
-    result = result ? result : wait_for_default_stream();
+    result = result ? result : cu.cuStreamSynchronize(CU_STREAM_LEGACY);
     context->syncs_all_copies = !result;
     return result;
 }
@@ -92,7 +90,8 @@ static OPAL_COLD CUresult sync_copies(const opal_memory_t *memory)
     CUresult result = cuda_enter(memory->context, &visit);
     if (!result) {
         unsigned on = 1;
-        result = memory->traits & CUDA_CONTEXTLESS
+        result = opal_waiting_streams ? wait_for_default_stream()
+                 : memory->traits & CUDA_CONTEXTLESS
                      ? sync_all_copies(memory->context)
                      : cu.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                                                 memory->allocation_base);
