@@ -3,9 +3,6 @@
 
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/module.h"
-#include "opal/util/clock.h"
-
-enum { LONGEST_COPY = 2 * OPAL_MILLISECOND };
 
 /* The driver writes one byte of some flags and four of others, so all start as zero. */
 struct pointer_facts {
@@ -59,18 +56,6 @@ bool cuda_allocation_is_gone(uintptr_t address, uint64_t id)
     return result ? means_no_cuda(result) : found != id;
 }
 
-/* Marking memory may wait for the context. So while a stream waits for the library, memory stays
- * unmarked, and the last piece of a copy on the default stream gets a while to land instead. */
-static CUresult wait_for_default_stream(void)
-{
-    uint64_t deadline = opal_now() + LONGEST_COPY;
-    CUresult result;
-    do {
-        result = cu.cuStreamQuery(CU_STREAM_LEGACY);
-    } while (result == CUDA_ERROR_NOT_READY && opal_now() < deadline);
-    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
-}
-
 /* VMM memory has no attribute for it, and pool memory is new each time, so the context gets the
  * flag. Copies that were made before that are waited for, as setting the attribute would do. */
 static CUresult sync_all_copies(cuda_context_t *context)
@@ -90,8 +75,7 @@ static OPAL_COLD CUresult sync_copies(const opal_memory_t *memory)
     CUresult result = cuda_enter(memory->context, &visit);
     if (!result) {
         unsigned on = 1;
-        result = opal_waiting_streams ? wait_for_default_stream()
-                 : memory->traits & CUDA_CONTEXTLESS
+        result = memory->traits & CUDA_CONTEXTLESS
                      ? sync_all_copies(memory->context)
                      : cu.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                                                 memory->allocation_base);
@@ -134,7 +118,8 @@ static CUresult describe(const struct pointer_facts *facts, opal_memory_t *memor
         memory->traits |= facts->exportable ? CUDA_EXPORTABLE : 0;
     }
 
-    if (opal_in_stream_order) {
+    /* Marking memory can wait for any stream, and so for one that waits for the library. */
+    if (opal_in_stream_order || opal_waiting_streams) {
         return CUDA_SUCCESS;
     }
     bool is_safe = memory->kind <= OPAL_MEMORY_PINNED ||
