@@ -2,6 +2,7 @@
 #include "opal/datatype/host_copy.h"
 
 #include "opal/datatype/layout_nodes.h"
+#include "opal/datatype/reduction.h"
 
 #include <string.h>
 
@@ -10,6 +11,8 @@
 enum {
     /* Larger pieces are left to memcpy. */
     LARGEST_UNIT = 64,
+    /* Pieces up to this size are no faster with AVX. */
+    WIDE_UNIT = 32,
     /* Stores that are a multiple of this apart compete for a few cache sets, and gain from being
      * prefetched, LOOKAHEAD pieces ahead. Loads, other strides and tables were no faster with it.
      */
@@ -35,77 +38,131 @@ typedef struct row {
     size_t size, count;
 } row_t;
 
-/* Moves `size` bytes as one `unit`, or as two that overlap. With no unit it calls memcpy. */
-SPECIALIZED void move_piece(direction_t direction, uintptr_t memory, char *packed, size_t size,
-                            size_t unit)
+typedef char wide_unit_t __attribute__((vector_size(WIDE_UNIT), aligned(1), may_alias));
+typedef char largest_unit_t __attribute__((vector_size(LARGEST_UNIT), aligned(1), may_alias));
+
+/* How pieces are moved. Every member is a constant wherever the loops are compiled. */
+typedef struct method {
+    direction_t direction;
+    opal_simd_t simd;
+} method_t;
+
+/* A compiler may split a memcpy into narrow moves, so wide ones are written as vectors. */
+SPECIALIZED void move_unit(opal_simd_t simd, char *to, const char *from, size_t unit)
 {
-    char *to = direction == PACK ? packed : (char *) memory;
-    const char *from = direction == PACK ? (char *) memory : packed;
-    memcpy(to, from, unit ? unit : size);
-    if (unit && size != unit) {
-        memcpy(to + size - unit, from + size - unit, unit);
+    if (simd == OPAL_SIMD_AVX512 && unit == LARGEST_UNIT) {
+        *(largest_unit_t *) to = *(const largest_unit_t *) from;
+    } else if (simd != OPAL_SIMD_PORTABLE && unit >= WIDE_UNIT) {
+        for (size_t at = 0; at < unit; at += WIDE_UNIT) {
+            *(wide_unit_t *) (to + at) = *(const wide_unit_t *) (from + at);
+        }
+    } else {
+        memcpy(to, from, unit);
     }
 }
 
-SPECIALIZED void move_row_of(direction_t direction, row_t row, size_t size, size_t unit)
+/* Moves `size` bytes as one `unit`, or as two that overlap. With no unit it calls memcpy. */
+SPECIALIZED void move_piece(method_t method, uintptr_t memory, char *packed, size_t size,
+                            size_t unit)
+{
+    char *to = method.direction == PACK ? packed : (char *) memory;
+    const char *from = method.direction == PACK ? (char *) memory : packed;
+    if (!unit) {
+        memcpy(to, from, size);
+        return;
+    }
+    move_unit(method.simd, to, from, unit);
+    if (size != unit) {
+        move_unit(method.simd, to + size - unit, from + size - unit, unit);
+    }
+}
+
+SPECIALIZED void move_row_of(method_t method, row_t row, size_t size, size_t unit)
 {
     size_t i = 0;
     if (row.table) {
         for (; i < row.count; i++, row.packed += row.packed_stride) {
-            move_piece(direction, row.memory + row.table[i], row.packed, size, unit);
+            move_piece(method, row.memory + row.table[i], row.packed, size, unit);
         }
         return;
     }
-    if (direction == UNPACK && row.stride % CONFLICTING_STRIDE == 0) {
+    if (method.direction == UNPACK && row.stride % CONFLICTING_STRIDE == 0) {
         for (; i + LOOKAHEAD < row.count;
              i++, row.memory += row.stride, row.packed += row.packed_stride) {
             __builtin_prefetch((void *) (row.memory + LOOKAHEAD * (uintptr_t) row.stride), 1);
-            move_piece(direction, row.memory, row.packed, size, unit);
+            move_piece(method, row.memory, row.packed, size, unit);
         }
     }
     for (; i < row.count; i++, row.memory += row.stride, row.packed += row.packed_stride) {
-        move_piece(direction, row.memory, row.packed, size, unit);
+        move_piece(method, row.memory, row.packed, size, unit);
     }
 }
 
 /* For sizes from `unit` up to twice that. */
-SPECIALIZED void move_row_in_units(direction_t direction, const row_t *row, size_t unit)
+SPECIALIZED void move_row_in_units(method_t method, const row_t *row, size_t unit)
 {
     if (row->size == unit) {
-        move_row_of(direction, *row, unit, unit);
+        move_row_of(method, *row, unit, unit);
     } else {
-        move_row_of(direction, *row, row->size, unit);
+        move_row_of(method, *row, row->size, unit);
     }
 }
 
-SPECIALIZED void move_row_toward(direction_t direction, const row_t *row)
+SPECIALIZED void move_row_toward(method_t method, const row_t *row)
 {
     if (row->size >= 2 * (size_t) LARGEST_UNIT) {
-        move_row_of(direction, *row, row->size, 0);
+        move_row_of(method, *row, row->size, 0);
     } else if (row->size >= LARGEST_UNIT) {
-        move_row_in_units(direction, row, LARGEST_UNIT);
-    } else if (row->size >= 32) {
-        move_row_in_units(direction, row, 32);
+        move_row_in_units(method, row, LARGEST_UNIT);
+    } else if (row->size >= WIDE_UNIT) {
+        move_row_in_units(method, row, WIDE_UNIT);
     } else if (row->size >= 16) {
-        move_row_in_units(direction, row, 16);
+        move_row_in_units(method, row, 16);
     } else if (row->size >= 8) {
-        move_row_in_units(direction, row, 8);
+        move_row_in_units(method, row, 8);
     } else if (row->size >= 4) {
-        move_row_in_units(direction, row, 4);
+        move_row_in_units(method, row, 4);
     } else if (row->size >= 2) {
-        move_row_in_units(direction, row, 2);
+        move_row_in_units(method, row, 2);
     } else {
-        move_row_of(direction, *row, 1, 1);
+        move_row_of(method, *row, 1, 1);
     }
 }
+
+SPECIALIZED void move_row_with(opal_simd_t simd, direction_t direction, const row_t *row)
+{
+    if (direction == PACK) {
+        move_row_toward((method_t){PACK, simd}, row);
+    } else {
+        move_row_toward((method_t){UNPACK, simd}, row);
+    }
+}
+
+#ifdef __x86_64__
+
+__attribute__((target("avx2"))) static void move_row_avx2(direction_t direction, const row_t *row)
+{
+    move_row_with(OPAL_SIMD_AVX2, direction, row);
+}
+
+__attribute__((target("avx512f,avx512vl"))) static void move_row_avx512(direction_t direction,
+                                                                        const row_t *row)
+{
+    move_row_with(OPAL_SIMD_AVX512, direction, row);
+}
+
+#endif
 
 static void move_row(direction_t direction, const row_t *row)
 {
-    if (direction == PACK) {
-        move_row_toward(PACK, row);
-    } else {
-        move_row_toward(UNPACK, row);
+#ifdef __x86_64__
+    opal_simd_t simd = row->size > WIDE_UNIT ? opal_simd() : OPAL_SIMD_PORTABLE;
+    if (simd != OPAL_SIMD_PORTABLE) {
+        (simd == OPAL_SIMD_AVX512 ? move_row_avx512 : move_row_avx2)(direction, row);
+        return;
     }
+#endif
+    move_row_with(OPAL_SIMD_PORTABLE, direction, row);
 }
 
 /* Each piece of the row is really a record, which `fields` describes. */
@@ -184,7 +241,8 @@ static void move_node(transfer_t *transfer, const opal_layout_node_t *node, uint
             move_node(transfer, opal_layout_node(transfer->layout, part.child), place, offset,
                       length);
         } else {
-            move_piece(transfer->direction, place + offset, transfer->packed, length, 0);
+            move_piece((method_t){transfer->direction, OPAL_SIMD_PORTABLE}, place + offset,
+                       transfer->packed, length, 0);
             transfer->packed += length;
         }
         bytes -= length;
@@ -200,7 +258,7 @@ SPECIALIZED void move(direction_t direction, const opal_buffer_t *buffer, size_t
         return;
     }
     if (opal_buffer_is_contiguous(buffer)) {
-        move_piece(direction, memory + offset, packed, bytes, 0);
+        move_piece((method_t){direction, OPAL_SIMD_PORTABLE}, memory + offset, packed, bytes, 0);
         return;
     }
     transfer_t transfer = {.direction = direction, .layout = buffer->layout, .packed = packed};

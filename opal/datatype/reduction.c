@@ -10,13 +10,11 @@
 #include <cpuid.h>
 #endif
 
-typedef enum instructions { AVX512, AVX2, PORTABLE } instructions_t;
-
 static int widest_allowed;
 
 static const opal_param_t params[] = {
     {"simd", OPAL_PARAM_CHOICE, &widest_allowed, "avx512",
-     "Widest vector instructions that host reductions use, where the processor has them",
+     "Widest vector instructions for host reductions and packing, where the processor has them",
      .choices = "avx512,avx2,portable"},
     {0},
 };
@@ -139,17 +137,29 @@ static bool has_f16c(void)
 
 static opal_reduce_loop_t *vector_loop(opal_element_t element, opal_operation_t operation)
 {
-    if (widest_allowed == PORTABLE || !__builtin_cpu_supports("avx2")) {
+    opal_simd_t simd = opal_simd();
+    if (simd == OPAL_SIMD_PORTABLE) {
         return NULL;
     }
     if (opal_loops_f16c[element][operation] && has_f16c()) {
         return opal_loops_f16c[element][operation];
     }
-    return widest_allowed == AVX512 && has_avx512() ? opal_loops_avx512[element][operation]
-                                                    : opal_loops_avx2[element][operation];
+    return simd == OPAL_SIMD_AVX512 ? opal_loops_avx512[element][operation]
+                                    : opal_loops_avx2[element][operation];
 }
 
 #endif
+
+opal_simd_t opal_simd(void)
+{
+#ifdef __x86_64__
+    if (widest_allowed != OPAL_SIMD_PORTABLE && __builtin_cpu_supports("avx2")) {
+        return widest_allowed == OPAL_SIMD_AVX512 && has_avx512() ? OPAL_SIMD_AVX512
+                                                                  : OPAL_SIMD_AVX2;
+    }
+#endif
+    return OPAL_SIMD_PORTABLE;
+}
 
 opal_reduce_loop_t *opal_reduce_loop(opal_reduction_t reduction)
 {

@@ -66,5 +66,10 @@ size_t opal_element_extent(opal_element_t element);
 /* Sets out[i] = left[i] op right[i] in host memory of any alignment. `out` may be either input. */
 typedef void opal_reduce_loop_t(void *out, const void *left, const void *right, size_t count);
 
+typedef enum opal_simd { OPAL_SIMD_AVX512, OPAL_SIMD_AVX2, OPAL_SIMD_PORTABLE } opal_simd_t;
+
+/* The widest vector instructions that this processor has and the user allows. */
+opal_simd_t opal_simd(void);
+
 /* The fastest loop for this processor, or NULL if the operation is not defined on the element. */
 opal_reduce_loop_t *opal_reduce_loop(opal_reduction_t reduction);

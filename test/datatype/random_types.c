@@ -2,6 +2,7 @@
  * fill them wholly or in part, in every kind of memory. The arguments are a count and a seed.
  *
  * run: -n 2 -- 500 1
+ * run: -n 2 --mca op_simd portable -- 200 1
  * run: gpu -n 2 -- 128 2 device
  */
 #include "test/datatype/typemap.h"
