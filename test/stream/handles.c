@@ -5,6 +5,8 @@
 
 #include "test/support/check.h"
 
+#include <sys/stat.h>
+
 static void check_hex(MPI_Info info)
 {
     static const char large[MPI_MAX_INFO_VAL];
@@ -47,24 +49,27 @@ static void check_plain_stream(int rank)
     CHECK_CLASS(MPIX_Stream_free(&stream), MPI_SUCCESS);
 }
 
-/* Rank 1 makes no MPI call until its thread has received the message. */
+/* Rank 1 makes no MPI call until its thread has received the message. It learns that from a
+ * file, because to watch the buffer would race with that thread. */
 static void check_progress_thread(int rank)
 {
-    static volatile int word;
+    int word = 0;
     MPI_Request request;
     if (rank == 0) {
         MPI_Barrier(MPI_COMM_WORLD);
         usleep(5000);
         MPI_Ssend(&(int){7}, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        CHECK_EQUAL(mknod("received", S_IFREG | 0600, 0), 0);
         return;
     }
     CHECK_CLASS(MPIX_Start_progress_thread(MPIX_STREAM_NULL), MPI_SUCCESS);
-    MPI_Irecv((void *) &word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    MPI_Irecv(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
     MPI_Barrier(MPI_COMM_WORLD);
-    while (word != 7) {
+    while (unlink("received") != 0) {
         usleep(100);
     }
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(word, 7);
     CHECK_CLASS(MPIX_Stop_progress_thread(MPIX_STREAM_NULL), MPI_SUCCESS);
 }
 
