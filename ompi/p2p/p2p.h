@@ -9,8 +9,6 @@
 #include "ompi/p2p/bsend.h"
 #include "opal/mca/accelerator/accelerator.h"
 
-#define OMPI_P2P_INLINE static inline __attribute__((always_inline))
-
 /* One side of a message as the user gave it, checked. The peer may be MPI_PROC_NULL. */
 typedef struct ompi_p2p {
     const void *address;
@@ -29,7 +27,7 @@ typedef enum ompi_p2p_mode {
 } ompi_p2p_mode_t;
 
 /* Classifies a buffer that the program hands over just now. */
-OMPI_P2P_INLINE int ompi_p2p_buffer(opal_buffer_t *buffer, const ompi_p2p_t *side)
+static OPAL_ALWAYS_INLINE int ompi_p2p_buffer(opal_buffer_t *buffer, const ompi_p2p_t *side)
 {
     buffer->address = (void *) side->address;
     buffer->count = (size_t) side->count;
@@ -45,7 +43,8 @@ OMPI_P2P_INLINE int ompi_p2p_buffer(opal_buffer_t *buffer, const ompi_p2p_t *sid
     return error;
 }
 
-OMPI_P2P_INLINE ompi_envelope_t ompi_p2p_envelope(const ompi_p2p_t *side, ompi_p2p_mode_t mode)
+static OPAL_ALWAYS_INLINE ompi_envelope_t ompi_p2p_envelope(const ompi_p2p_t *side,
+                                                            ompi_p2p_mode_t mode)
 {
     return (ompi_envelope_t){.comm = side->comm,
                              .peer = side->peer,
@@ -57,7 +56,7 @@ OMPI_P2P_INLINE ompi_envelope_t ompi_p2p_envelope(const ompi_p2p_t *side, ompi_p
 /* A request that is complete already. `scope` may be NULL. */
 ompi_request_t *ompi_p2p_finished(ompi_scope_t *scope, ompi_status_t status);
 
-OMPI_P2P_INLINE int ompi_p2p_send(const ompi_p2p_t *side, ompi_p2p_mode_t mode)
+static OPAL_ALWAYS_INLINE int ompi_p2p_send(const ompi_p2p_t *side, ompi_p2p_mode_t mode)
 {
     if (OPAL_UNLIKELY(side->peer == MPI_PROC_NULL)) {
         return MPI_SUCCESS;
@@ -72,7 +71,7 @@ OMPI_P2P_INLINE int ompi_p2p_send(const ompi_p2p_t *side, ompi_p2p_mode_t mode)
                                           : ompi_pml.send(&buffer, &envelope);
 }
 
-OMPI_P2P_INLINE int ompi_p2p_receive(const ompi_p2p_t *side, MPI_Status *user_status)
+static OPAL_ALWAYS_INLINE int ompi_p2p_receive(const ompi_p2p_t *side, MPI_Status *user_status)
 {
     ompi_status_t status = OMPI_STATUS_PROC_NULL;
     int error = MPI_SUCCESS;
@@ -89,8 +88,8 @@ OMPI_P2P_INLINE int ompi_p2p_receive(const ompi_p2p_t *side, MPI_Status *user_st
     return error;
 }
 
-OMPI_P2P_INLINE int ompi_p2p_start(const ompi_p2p_t *side, ompi_p2p_mode_t mode,
-                                   ompi_request_t **request)
+static OPAL_ALWAYS_INLINE int ompi_p2p_start(const ompi_p2p_t *side, ompi_p2p_mode_t mode,
+                                             ompi_request_t **request)
 {
     if (OPAL_UNLIKELY(side->peer == MPI_PROC_NULL)) {
         *request = ompi_p2p_finished(&side->comm->scope, OMPI_STATUS_PROC_NULL);

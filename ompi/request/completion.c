@@ -52,35 +52,33 @@ static inline int collect(ompi_completion_t how, const MPI_Request *handle, MPI_
 }
 
 /* MPI_ERROR is set in every status once a request has failed, and otherwise in none. */
-static OPAL_COLD void note_error(outcome_t *outcome, int index, int error)
+static OPAL_COLD int note_error(outcome_t outcome, int index, int error)
 {
-    if (outcome->statuses != MPI_STATUSES_IGNORE) {
-        for (int i = 0; !outcome->error && i < outcome->count; i++) {
-            outcome->statuses[i].MPI_ERROR = MPI_SUCCESS;
+    if (outcome.statuses != MPI_STATUSES_IGNORE) {
+        for (int i = 0; !outcome.error && i < outcome.count; i++) {
+            outcome.statuses[i].MPI_ERROR = MPI_SUCCESS;
         }
-        outcome->statuses[outcome->count].MPI_ERROR =
-            error ? ompi_error_export(error) : MPI_SUCCESS;
+        outcome.statuses[outcome.count].MPI_ERROR = error ? ompi_error_export(error) : MPI_SUCCESS;
     }
-    if (!outcome->error) {
-        outcome->error = opal_fail(MPI_ERR_IN_STATUS, "array_of_requests[%d] failed%s%s", index,
-                                   opal_error_text(error)[0] ? ": " : "", opal_error_text(error));
-    }
+    return outcome.error ? outcome.error
+                         : opal_fail(MPI_ERR_IN_STATUS, "array_of_requests[%d] failed%s%s", index,
+                                     opal_error_text(error)[0] ? ": " : "", opal_error_text(error));
 }
 
-static inline void collect_next(outcome_t *outcome, ompi_completion_t how,
-                                const MPI_Request *handles, int index)
+static OPAL_ALWAYS_INLINE void collect_next(outcome_t *outcome, ompi_completion_t how,
+                                            const MPI_Request *handles, int index, bool is_active)
 {
     MPI_Status *status = outcome->statuses == MPI_STATUSES_IGNORE
                              ? MPI_STATUS_IGNORE
                              : &outcome->statuses[outcome->count];
     int error = MPI_SUCCESS;
-    if (active_request(handles[index])) {
+    if (OPAL_LIKELY(is_active)) {
         error = collect(how, &handles[index], status, outcome->error);
     } else {
         give_empty_status(status);
     }
     if (OPAL_UNLIKELY(error || outcome->error)) {
-        note_error(outcome, index, error);
+        outcome->error = note_error(*outcome, index, error);
     }
     outcome->count++;
 }
@@ -141,6 +139,20 @@ int ompi_request_any(ompi_completion_t how, int count, const MPI_Request *handle
     return MPI_SUCCESS;
 }
 
+static OPAL_ALWAYS_INLINE int collect_all(ompi_completion_t how, int count,
+                                          const MPI_Request *handles, MPI_Status *statuses)
+{
+    outcome_t outcome = {.statuses = statuses};
+    for (int i = 0; i < count; i++) {
+        ompi_request_t *request = active_request(handles[i]);
+        if (request && OPAL_UNLIKELY(!request->complete)) {
+            ompi_request_wait(request);
+        }
+        collect_next(&outcome, how, handles, i, request);
+    }
+    return outcome.error;
+}
+
 int ompi_request_all(ompi_completion_t how, int count, const MPI_Request *handles, int *flag,
                      MPI_Status *statuses)
 {
@@ -153,15 +165,8 @@ int ompi_request_all(ompi_completion_t how, int count, const MPI_Request *handle
             return MPI_SUCCESS;
         }
     }
-    outcome_t outcome = {.statuses = statuses};
-    for (int i = 0; i < count; i++) {
-        ompi_request_t *request = active_request(handles[i]);
-        if (request && !request->complete) {
-            ompi_request_wait(request);
-        }
-        collect_next(&outcome, how, handles, i);
-    }
-    return outcome.error;
+    return how == OMPI_LOOK ? collect_all(OMPI_LOOK, count, handles, statuses)
+                            : collect_all(OMPI_WAIT, count, handles, statuses);
 }
 
 int ompi_request_some(ompi_completion_t how, int count, const MPI_Request *handles, int *done_count,
@@ -181,7 +186,7 @@ int ompi_request_some(ompi_completion_t how, int count, const MPI_Request *handl
         const ompi_request_t *request = active_request(handles[i]);
         if (request && request->complete) {
             indices[outcome.count] = i;
-            collect_next(&outcome, how, handles, i);
+            collect_next(&outcome, how, handles, i, true);
         }
     }
     *done_count = outcome.count;

@@ -24,6 +24,22 @@ ompi_request_t *ompi_request_new(ompi_scope_t *scope)
     return request;
 }
 
+opal_pool_t ompi_finished_requests = {.item_size = sizeof(ompi_request_t)};
+
+ompi_request_t *ompi_request_make_finished(void)
+{
+    ompi_request_t *request = opal_pool_fresh(&ompi_finished_requests);
+    ompi_request_init(request, NULL, NULL, ompi_request_keep_finished);
+    request->active = true;
+    request->complete = true;
+    return request;
+}
+
+void ompi_request_keep_finished(ompi_object_t *request)
+{
+    opal_pool_put(&ompi_finished_requests, request);
+}
+
 int ompi_request_start(ompi_request_t *request)
 {
     if (!ompi_request_is_persistent(request)) {

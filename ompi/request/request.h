@@ -9,6 +9,7 @@
 #include "ompi/object/object.h"
 #include "opal/datatype/buffer.h"
 #include "opal/runtime/progress.h"
+#include "opal/util/pool.h"
 
 #include <string.h>
 
@@ -138,6 +139,23 @@ static inline void ompi_request_when_complete(ompi_request_t *request,
 
 /* An active request with no state of its own, for the caller to complete. References `scope`. */
 ompi_request_t *ompi_request_new(ompi_scope_t *scope);
+
+extern opal_pool_t ompi_finished_requests;
+
+ompi_request_t *ompi_request_make_finished(void);
+void ompi_request_keep_finished(ompi_object_t *request);
+
+/* The request of a send that succeeded at once. A spare one has kept most of its fields. */
+static inline ompi_request_t *ompi_request_finished(void)
+{
+    if (OPAL_UNLIKELY(!ompi_finished_requests.spare)) {
+        return ompi_request_make_finished();
+    }
+    ompi_request_t *request = opal_pool_get(&ompi_finished_requests);
+    ompi_object_init(&request->object, OMPI_OBJECT_REQUEST, ompi_request_keep_finished);
+    request->active = true;
+    return request;
+}
 
 /* Has a request that was just started hold `work` until it is complete, and releases it then. If
  * it could not be started, notes that `error` instead. */

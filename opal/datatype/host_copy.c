@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define SPECIALIZED static inline __attribute__((always_inline))
+#define SPECIALIZED static OPAL_ALWAYS_INLINE
 
 enum {
     /* Larger pieces are left to memcpy. */

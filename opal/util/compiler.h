@@ -9,6 +9,8 @@
 #define OPAL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OPAL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define OPAL_COLD __attribute__((cold, noinline))
+#define OPAL_ALWAYS_INLINE inline __attribute__((always_inline))
+#define OPAL_NOINLINE __attribute__((noinline))
 #define OPAL_UNUSED __attribute__((unused))
 
 /* One load on the fast path. A library opened with dlopen has little such space: keep it small. */

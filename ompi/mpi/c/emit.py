@@ -130,14 +130,16 @@ def body(function: Function) -> list[str]:
     lines.append(f"error = {invocation(function)};")
     for parameter in function.parameters:
         lines += results(function, parameter)
-    lines.append("done: OPAL_UNUSED;")
-    lines += [f"{text};" for text in every("finally")]
+    tidy = [f"{text};" for text in every("finally")]
+    leave = f"ompi_call_leave{early}(this_call);"
+    # Success has an exit of its own, since gcc puts one that failures share among the cold code.
+    lines += ["if (OPAL_LIKELY(!error)) {", *indented([*tidy, leave, "return 0;"]), "}"]
+    lines += ["done: OPAL_UNUSED;", *tidy]
     scope = options.get("scope") or [*every("scope"), "NULL"][0]
     failure = f"ompi_call_fail({name}, {scope}, error)"
     if "tool" in options:
         failure = "ompi_call_fail_tool(error)"
-    lines.append(f"if (OPAL_UNLIKELY(error)) error = {failure};")
-    return [*lines, f"ompi_call_leave{early}(this_call);", "return error;"]
+    return [*lines, f"if (error) error = {failure};", leave, "return error;"]
 
 
 def definition(function: Function) -> str:

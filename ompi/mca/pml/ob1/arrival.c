@@ -127,8 +127,8 @@ static inline ob1_matcher_t *matcher_for(const ob1_match_frame_t *match)
     return &ob1_context_of(match->context)->matchers[match->channel];
 }
 
-static __attribute__((noinline)) void keep_eager(ob1_matcher_t *matcher, ob1_peer_t *peer,
-                                                 const ob1_match_frame_t *match, size_t present)
+static OPAL_NOINLINE void keep_eager(ob1_matcher_t *matcher, ob1_peer_t *peer,
+                                     const ob1_match_frame_t *match, size_t present)
 {
     size_t bytes = match->eager_bytes;
     ob1_message_t *message = keep(matcher, peer, match, bytes);

@@ -40,8 +40,8 @@ static ob1_peer_t *known_peer(const ompi_envelope_t *envelope)
 }
 
 /* The whole of a send, if it is one frame and there is room for that. */
-static inline __attribute__((always_inline)) bool send_at_once(const opal_buffer_t *buffer,
-                                                               const ompi_envelope_t *envelope)
+static OPAL_ALWAYS_INLINE bool send_at_once(const opal_buffer_t *buffer,
+                                            const ompi_envelope_t *envelope)
 {
     const ob1_peer_t *peer = known_peer(envelope);
     if (!peer || peer->ordered.first || envelope->synchronous || !opal_buffer_on_host(buffer)) {
@@ -260,8 +260,7 @@ static int send_short_from_device(ob1_send_t *send)
     return send_host_copy(send);
 }
 
-static __attribute__((noinline)) int send_slowly(const opal_buffer_t *buffer,
-                                                 const ompi_envelope_t *envelope)
+static OPAL_NOINLINE int send_slowly(const opal_buffer_t *buffer, const ompi_envelope_t *envelope)
 {
     ob1_send_t send;
     int error = prepare(&send, buffer, envelope);
@@ -310,20 +309,14 @@ static void request_done(opal_work_t *work)
     ompi_request_complete(&request->request, work->error);
 }
 
-static inline send_request_t *new_request(ompi_comm_t *comm)
+static OPAL_NOINLINE int start_slowly(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
+                                      ompi_request_t **result)
 {
     static const ompi_request_methods_t methods = {.cancel = cancel_request,
                                                    .describe = describe_request};
     send_request_t *request = opal_pool_get(&requests);
-    ompi_retain(comm);
-    ompi_request_init(&request->request, &methods, &comm->scope, destroy_request);
-    return request;
-}
-
-static __attribute__((noinline)) int
-start_slowly(const opal_buffer_t *buffer, const ompi_envelope_t *envelope, ompi_request_t **result)
-{
-    send_request_t *request = new_request(envelope->comm);
+    ompi_retain(envelope->comm);
+    ompi_request_init(&request->request, &methods, &envelope->comm->scope, destroy_request);
     int error = prepare(&request->send, buffer, envelope);
     if (error) {
         ompi_release(request);
@@ -342,9 +335,7 @@ int ob1_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
     if (!send_at_once(buffer, envelope)) {
         return start_slowly(buffer, envelope, request);
     }
-    *request = &new_request(envelope->comm)->request;
-    (*request)->active = true;
-    (*request)->complete = true;
+    *request = ompi_request_finished();
     return MPI_SUCCESS;
 }
 

@@ -55,7 +55,7 @@ static bool has_room(const sm_peer_t *peer, uint32_t end)
     return peer->out.cells != peer->cell_limit && (int32_t) (peer->byte_limit - end) >= 0;
 }
 
-static __attribute__((noinline)) void *reserve_with_care(sm_peer_t *peer, size_t length)
+static OPAL_NOINLINE void *reserve_with_care(sm_peer_t *peer, size_t length)
 {
     const sm_cursor_t *out = &peer->out;
     bool is_short = length <= SM_SHORT_FRAME;
@@ -118,7 +118,7 @@ static bool has_frame(const sm_cursor_t *in)
 
 /* Reads at most one lap. That covers all that was there at the start, and lets others have a turn.
  */
-static __attribute__((noinline)) void read_frames(sm_peer_t *peer)
+static OPAL_NOINLINE void read_frames(sm_peer_t *peer)
 {
     sm_cursor_t *in = &peer->in;
     uint32_t last = in->cells + in->cell_mask + 1;
@@ -148,7 +148,7 @@ static void watch_if_busy(sm_peer_t *peer)
     }
 }
 
-static __attribute__((noinline)) void answer_bell(void)
+static OPAL_NOINLINE void answer_bell(void)
 {
     uint64_t bits = atomic_exchange_explicit(&sm_lobby->bell, 0, memory_order_acquire);
     size_t taken = opal_min_size(atomic_load(&sm_lobby->mailboxes_taken), sm_self.mailbox_count);
