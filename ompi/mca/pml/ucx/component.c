@@ -15,12 +15,18 @@ static const opal_param_t params[] = {
      "Largest device allocation that UCX may map into another rank on the node. It keeps such "
      "memory from being freed, so data in larger ones goes through the library's own",
      .minimum = 0},
+    {"staged_limit", OPAL_PARAM_SIZE, &ucx_settings.staged_limit, "4k",
+     "Largest device message that goes through the host to a rank on the same node, unless UCX "
+     "has gdrcopy. UCX would have even the shortest send wait for its receive"},
+    {"early_cuda", OPAL_PARAM_BOOL, &ucx_settings.early_cuda, "false",
+     "Let UCX start the CUDA driver in MPI_Init, rather than at the first GPU buffer"},
     {0},
 };
 
 static int poll_worker(void)
 {
-    return (int) ucp_worker_progress(ucx_worker);
+    unsigned events = ucp_worker_progress(ucx_main.handle);
+    return (int) (ucx_second.handle ? events + ucp_worker_progress(ucx_second.handle) : events);
 }
 
 static opal_poller_t poller = {.poll = poll_worker};
@@ -42,7 +48,10 @@ static int note_finalize(ompi_session_t *session)
  * give no point at which all ranks could meet. */
 static void ucx_close(void)
 {
-    ucx_worker_flush();
+    if (!world_has_ended) {
+        ucx_detour_drain();
+    }
+    ucx_flush();
     if (world_has_ended) {
         world_has_ended = false;
         opal_job_fence();
@@ -70,7 +79,7 @@ static void *ucx_query(opal_reason_t *why)
     if (opal_job()->size > 1 << UCX_RANK_BITS) {
         return opal_decline(why, "its tags have room for %d ranks", 1 << UCX_RANK_BITS);
     }
-    if (!ucx_worker && !ucx_worker_open(demanded, why)) {
+    if (!ucx_main.handle && !ucx_open_main(demanded, why)) {
         return NULL;
     }
     ompi_instance_at_finalize(note_finalize);

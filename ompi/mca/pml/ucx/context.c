@@ -7,7 +7,6 @@
 #include "ompi/mca/pml/ucx/ucx.h"
 
 #include "opal/util/alloc.h"
-#include "opal/util/hash.h"
 
 enum { ID_COUNT = 1 << UCX_ID_BITS, WORLD_ID = 1, FIRST_FREE_ID = 2, MOST_ATTEMPTS = 1000 };
 
@@ -90,7 +89,7 @@ static int start_round(struct agreement *agreement)
         return error;
     }
     uint64_t step = (uint64_t) agreement->attempt << 32 | (uint64_t) agreement->distance;
-    ucp_tag_t tag = opal_hash_mix(agreement->comm->context, step) | UINT64_C(1) << UCX_AGREEMENT_AT;
+    ucp_tag_t tag = ucx_hashed_tag(agreement->comm->context, step);
     agreement->sent = agreement->all_free;
     agreement->distance *= 2;
 
@@ -102,8 +101,8 @@ static int start_round(struct agreement *agreement)
                                       .user_data = round};
     opal_work_open(round, round_done);
     opal_work_hold(round);
-    check_started(ucp_tag_recv_nbx(ucx_worker, &agreement->heard, sizeof(bool), tag, ~UINT64_C(0),
-                                   &parameters),
+    check_started(ucp_tag_recv_nbx(ucx_main.handle, &agreement->heard, sizeof(bool), tag,
+                                   ~UINT64_C(0), &parameters),
                   round);
     parameters.cb.send = vote_sent;
     opal_work_hold(round);

@@ -3,7 +3,6 @@
 
 #include "opal/datatype/convertor.h"
 #include "opal/mca/accelerator/accelerator.h"
-#include "opal/runtime/board.h"
 
 /* Scattered host memory: UCX asks us for one fragment at a time. The state is the buffer. */
 
@@ -68,40 +67,42 @@ static bool may_be_on_this_node(const ompi_envelope_t *envelope)
 }
 
 /* UCX gets pool and VMM memory wrong, and packs device memory one piece at a time. */
-static int choose_scratch(ucx_payload_t *payload, const ompi_envelope_t *envelope)
+static int choose_scratch(ucx_payload_t *payload, bool with_cuda, const ompi_envelope_t *envelope)
 {
     const opal_buffer_t *user = &payload->user;
-    size_t bytes = opal_buffer_bytes(user);
-    if (ucx_has_cuda) {
-        ucx_check_visible_devices();
+    if (with_cuda) {
         bool suits_ucx = opal_buffer_is_plain_device(user) && opal_buffer_is_contiguous(user);
         if (suits_ucx && (user->memory.allocation_size <= ucx_settings.mapped_limit ||
                           !may_be_on_this_node(envelope))) {
             return OPAL_SUCCESS;
         }
-        payload->has_scratch = opal_device_scratch_get(user, bytes, &payload->scratch);
+        payload->has_scratch = opal_device_scratch_get(user, payload->bytes, &payload->scratch);
         if (payload->has_scratch || suits_ucx) {
             return OPAL_SUCCESS;
         }
     }
-    opal_path_explain(OPAL_PATH_STAGED, "%s",
-                      ucx_has_cuda ? "there was no device scratch space to pack a message for UCX"
-                                   : "UCX was built without CUDA, or UCX_TLS leaves it out");
-    int error = opal_host_scratch_get(user, bytes, &payload->scratch);
+    int error = opal_host_scratch_get(user, payload->bytes, &payload->scratch);
     payload->has_scratch = !error;
     return error;
 }
 
-int ucx_payload_adapt(ucx_payload_t *payload, const opal_buffer_t *buffer,
-                      const ompi_envelope_t *envelope, ucx_arguments_t *arguments)
+static void drop_scratch(ucx_payload_t *payload)
 {
-    payload->user = *buffer;
-    opal_layout_retain(buffer->layout);
-    if (opal_buffer_on_host(buffer)) {
+    if (payload->has_scratch) {
+        payload->has_scratch = false;
+        opal_scratch_put(&payload->scratch);
+    }
+}
+
+int ucx_payload_adapt(ucx_payload_t *payload, bool with_cuda, const ompi_envelope_t *envelope,
+                      ucx_arguments_t *arguments)
+{
+    if (opal_buffer_on_host(&payload->user)) {
         return describe_scattered(&payload->user, arguments);
     }
-    int error = choose_scratch(payload, envelope);
-    const opal_buffer_t *given = payload->has_scratch ? &payload->scratch : buffer;
+    drop_scratch(payload);
+    int error = choose_scratch(payload, with_cuda, envelope);
+    const opal_buffer_t *given = payload->has_scratch ? &payload->scratch : &payload->user;
     arguments->address = opal_buffer_first_byte(given);
     if (!opal_buffer_on_host(given)) {
         arguments->parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
@@ -111,8 +112,6 @@ int ucx_payload_adapt(ucx_payload_t *payload, const opal_buffer_t *buffer,
 
 void ucx_payload_release(ucx_payload_t *payload)
 {
-    if (payload->has_scratch) {
-        opal_scratch_put(&payload->scratch);
-    }
+    drop_scratch(payload);
     opal_layout_release(payload->user.layout);
 }

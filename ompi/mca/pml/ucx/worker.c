@@ -1,9 +1,8 @@
-/* Starts UCX, explains why if it will not start, and keeps the endpoints. */
+/* Starts UCX's workers, and explains why if they will not start. */
 #include "ompi/mca/pml/ucx/ucx.h"
 
 #include "ompi/instance/instance.h"
 #include "opal/util/alloc.h"
-#include "opal/util/hash.h"
 #include "opal/util/log.h"
 
 #include <fnmatch.h>
@@ -12,13 +11,9 @@
 #include <string.h>
 #include <ucs/debug/log_def.h>
 
-#define ADDRESS_KEY "pml.ucx"
+ucx_worker_t ucx_main, ucx_second;
 
-ucp_worker_h ucx_worker;
-bool ucx_has_cuda;
-ucx_recent_t ucx_recent;
-
-static opal_hash_t endpoints;
+static bool cuda_is_withheld;
 static char *devices_at_start;
 
 /* Whether UCX is worth having */
@@ -45,7 +40,7 @@ static bool may_have_fast_device(void)
 
 /* UCX has no call that lists a context's resources, but prints each as "TRANSPORT/DEVICE" at the
  * end of a line. */
-static bool has_fast_device(ucp_context_h context)
+static bool has_resource(ucp_context_h context, const char *transports, const char *devices)
 {
     char *text = NULL, *rest = NULL;
     size_t length;
@@ -62,12 +57,16 @@ static bool has_fast_device(ucp_context_h context)
         char *device = transport && strstr(line, "resource") ? strchr(transport, '/') : NULL;
         if (device) {
             *device = '\0';
-            found |= matches_any(ucx_settings.transports, transport + 1) &&
-                     matches_any(ucx_settings.devices, device + 1);
+            found |= matches_any(transports, transport + 1) && matches_any(devices, device + 1);
         }
     }
     free(text);
     return found;
+}
+
+static bool has_fast_device(ucp_context_h context)
+{
+    return has_resource(context, ucx_settings.transports, ucx_settings.devices);
 }
 
 /* Starting */
@@ -80,10 +79,15 @@ static ucs_log_func_rc_t note_complaint(const char *file OPAL_UNUSED, unsigned l
                                         const ucs_log_component_config_t *source OPAL_UNUSED,
                                         const char *format, va_list arguments)
 {
+    char text[sizeof first_complaint];
+    vsnprintf(text, sizeof text, format, arguments);
     if (level <= UCS_LOG_LEVEL_ERROR && !first_complaint[0]) {
-        vsnprintf(first_complaint, sizeof first_complaint, format, arguments);
+        memcpy(first_complaint, text, sizeof text);
     }
-    return UCS_LOG_FUNC_RC_CONTINUE;
+    /* UCX warns of settings for modules that it does not have yet. */
+    bool is_premature = cuda_is_withheld && level == UCS_LOG_LEVEL_WARN &&
+                        (strcasestr(text, "cuda") || strcasestr(text, "gdr"));
+    return is_premature ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
 }
 
 static void explain_failure(ucs_status_t status, const char *action, opal_reason_t *why)
@@ -96,40 +100,8 @@ static void explain_failure(ucs_status_t status, const char *action, opal_reason
                      : "");
 }
 
-/* UCX's CUDA modules start the driver as they load, even if UCX_TLS leaves them out. */
-static bool user_left_cuda_out(void)
-{
-    const char *transports = getenv("UCX_TLS");
-    if (!transports || getenv("UCX_MODULES") || strstr(transports, "all")) {
-        return false;
-    }
-    return transports[0] == '^' ? matches_any(transports + 1, "cuda") : !strstr(transports, "cuda");
-}
-
-static const char *visible_devices(void)
-{
-    const char *devices = getenv("CUDA_VISIBLE_DEVICES");
-    return devices ? devices : "all";
-}
-
-void ucx_check_visible_devices(void)
-{
-    if (devices_at_start && strcmp(devices_at_start, visible_devices()) != 0) {
-        opal_log_once(
-            "pml.ucx.devices",
-            "CUDA_VISIBLE_DEVICES was changed after MPI_Init, too late to take effect: UCX "
-            "had started the CUDA driver.\nSet it before MPI_Init, choose the GPU with "
-            "cudaSetDevice, or leave CUDA out of UCX_TLS.");
-    }
-    free(devices_at_start);
-    devices_at_start = NULL;
-}
-
 static ucs_status_t open_context(ucp_context_h *context)
 {
-    if (user_left_cuda_out()) {
-        ucs_global_opts_set_value("MODULES", "^cuda,gda");
-    }
     ucp_config_t *config;
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status != UCS_OK) {
@@ -137,7 +109,9 @@ static ucs_status_t open_context(ucp_context_h *context)
     }
     ucp_params_t parameters = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
-                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN |
+                      UCP_PARAM_FIELD_REQUEST_SIZE,
+        .request_size = sizeof(void *), /* a send's transfer */
         .features = UCP_FEATURE_TAG,
         .tag_sender_mask = ~UINT64_C(0) << UCX_RANK_AT,
         .estimated_num_eps = (size_t) opal_job()->size,
@@ -146,6 +120,13 @@ static ucs_status_t open_context(ucp_context_h *context)
     status = ucp_init(&parameters, config, context);
     ucp_config_release(config);
     return status;
+}
+
+static bool has_cuda(ucp_context_h context)
+{
+    ucp_context_attr_t abilities = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return ucp_context_query(context, &abilities) == UCS_OK &&
+           abilities.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
 }
 
 /* UCX's destructors run after CUDA has shut down, and complain of that. Closing the worker first
@@ -157,123 +138,128 @@ static void silence_destructors(void)
     }
 }
 
-static ucs_status_t open_worker(ucp_context_h context)
+static ucs_status_t open_worker(ucp_context_h context, ucx_worker_t *worker)
 {
     /* The library lock serializes all calls. */
     ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucp_worker_h worker;
-    ucs_status_t status = ucp_worker_create(context, &parameters, &worker);
+    ucp_worker_h handle;
+    ucs_status_t status = ucp_worker_create(context, &parameters, &handle);
     if (status != UCS_OK) {
         return status;
     }
     ucp_worker_attr_t facts = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-    status = ucp_worker_query(worker, &facts);
-    if (status == UCS_OK) {
-        status = opal_job_put(ADDRESS_KEY, facts.address, facts.address_length) ? UCS_ERR_IO_ERROR
-                                                                                : UCS_OK;
-        ucp_worker_release_address(worker, facts.address);
+    status = ucp_worker_query(handle, &facts);
+    if (status == UCS_OK && worker == &ucx_main &&
+        opal_job_put(UCX_ADDRESS_KEY, facts.address, facts.address_length)) {
+        ucp_worker_release_address(handle, facts.address);
+        status = UCS_ERR_IO_ERROR;
     }
     if (status != UCS_OK) {
-        ucp_worker_destroy(worker);
+        ucp_worker_destroy(handle);
         return status;
     }
-    ucp_context_attr_t abilities = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    ucx_has_cuda = ucp_context_query(context, &abilities) == UCS_OK &&
-                   abilities.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    if (ucx_has_cuda) {
-        devices_at_start = opal_strdup(visible_devices());
+    *worker = (ucx_worker_t){.handle = handle,
+                             .has_cuda = has_cuda(context),
+                             .address = facts.address,
+                             .address_length = facts.address_length};
+    if (worker->has_cuda) {
+        worker->has_gdrcopy = has_resource(context, "gdr_copy", "any");
         atexit(silence_destructors);
     }
-    ucx_worker = worker;
     return UCS_OK;
 }
 
-static void *no_fast_device(opal_reason_t *why)
+/* Opens the worker if `is_wanted` is NULL or likes its context. False after a failure. */
+static bool start(ucx_worker_t *worker, bool (*is_wanted)(ucp_context_h), opal_reason_t *why)
 {
-    return opal_decline(why, "no RDMA device here fits pml_ucx_tls and pml_ucx_devices");
-}
-
-/* False after a failure, as opposed to finding UCX not worth having. */
-static bool start(bool demanded, opal_reason_t *why)
-{
+    first_complaint[0] = '\0';
+    ucs_log_push_handler(note_complaint);
     ucp_context_h context;
     ucs_status_t status = open_context(&context);
     if (status != UCS_OK) {
         explain_failure(status, "start", why);
-        return false;
+    } else {
+        if ((!is_wanted || is_wanted(context)) &&
+            (status = open_worker(context, worker)) != UCS_OK) {
+            explain_failure(status, "create its worker", why);
+        }
+        if (!worker->handle) {
+            ucp_cleanup(context);
+        }
     }
-    if (!demanded && !has_fast_device(context)) {
-        no_fast_device(why);
-    } else if ((status = open_worker(context)) != UCS_OK) {
-        explain_failure(status, "create its worker", why);
-    }
-    if (!ucx_worker) {
-        ucp_cleanup(context);
-    }
+    ucs_log_pop_handler();
     return status == UCS_OK;
 }
 
-bool ucx_worker_open(bool demanded, opal_reason_t *why)
+static const char *visible_devices(void)
 {
+    const char *devices = getenv("CUDA_VISIBLE_DEVICES");
+    return devices ? devices : "all";
+}
+
+bool ucx_open_main(bool demanded, opal_reason_t *why)
+{
+    opal_decline(why, "no RDMA device here fits pml_ucx_tls and pml_ucx_devices");
     if (!demanded && !may_have_fast_device()) {
-        return no_fast_device(why);
+        return false;
     }
-    ucs_log_push_handler(note_complaint);
-    bool sound = start(demanded, why);
-    ucs_log_pop_handler();
-    if (!sound && !demanded) {
+    cuda_is_withheld = ucx_modules_withhold_cuda();
+    if (!start(&ucx_main, demanded ? NULL : has_fast_device, why) && !demanded) {
         opal_log_once("pml.ucx", "%s\nThe job goes on over shared memory and TCP.", why->text);
     }
-    return ucx_worker;
+    if (ucx_main.has_cuda) {
+        devices_at_start = opal_strdup(visible_devices());
+    }
+    return ucx_main.handle;
 }
 
-/* Endpoints */
-
-static OPAL_COLD int connect_to(opal_name_t peer, ucp_ep_h *endpoint)
+static void check_visible_devices(void)
 {
-    void *address;
-    size_t length;
-    int error = opal_job_get(peer, ADDRESS_KEY, &address, &length);
-    if (error) {
-        return ompi_pml_unreachable(peer, error);
+    if (strcmp(devices_at_start, visible_devices()) != 0) {
+        opal_log_once(
+            "pml.ucx.devices",
+            "CUDA_VISIBLE_DEVICES was changed after MPI_Init, too late to take effect: UCX "
+            "had started the CUDA driver.\nSet it before MPI_Init, or choose the GPU with "
+            "cudaSetDevice.");
     }
-    ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                                  .address = address};
-    ucs_status_t status = ucp_ep_create(ucx_worker, &parameters, endpoint);
-    free(address);
-    if (status != UCS_OK) {
-        char *host = opal_job_host_of(peer);
-        error = opal_fail(OPAL_ERR_UNREACHABLE,
-                          "UCX cannot connect %s to rank %u on %s (%s). Check UCX_TLS and "
-                          "UCX_NET_DEVICES",
-                          opal_job()->host, opal_name_rank(peer), host, ucs_status_string(status));
-        free(host);
-        return error;
-    }
-    opal_hash_put(&endpoints, peer, *endpoint);
-    return OPAL_SUCCESS;
+    free(devices_at_start);
+    devices_at_start = NULL;
 }
 
-int ucx_endpoint_find(opal_name_t peer, ucp_ep_h *endpoint)
+bool ucx_open_second(void)
 {
-    *endpoint = opal_hash_get(&endpoints, peer);
-    int error = *endpoint ? OPAL_SUCCESS : connect_to(peer, endpoint);
-    if (!error) {
-        ucx_recent = (ucx_recent_t){.peer = peer, .endpoint = *endpoint};
+    if (devices_at_start) {
+        check_visible_devices();
     }
-    return error;
+    if (cuda_is_withheld && !ucx_main.has_cuda) {
+        cuda_is_withheld = false;
+        ucx_modules_load_cuda();
+        opal_reason_t why;
+        if (!start(&ucx_second, has_cuda, &why)) {
+            opal_log_once("pml.ucx.cuda", "%s\nGPU data goes through the host instead.", why.text);
+        }
+    }
+    return ucx_second.handle;
 }
 
-void ucx_worker_flush(void)
+/* Ending */
+
+static void flush(ucp_worker_h worker)
 {
-    void *flush = ucp_worker_flush_nbx(ucx_worker, &(ucp_request_param_t){0});
-    if (UCS_PTR_IS_PTR(flush)) {
+    void *request = worker ? ucp_worker_flush_nbx(worker, &(ucp_request_param_t){0}) : NULL;
+    if (UCS_PTR_IS_PTR(request)) {
         opal_waiter_t waiter = {0};
-        while (ucp_request_check_status(flush) == UCS_INPROGRESS) {
+        while (ucp_request_check_status(request) == UCS_INPROGRESS) {
             opal_wait_step(&waiter);
         }
         opal_wait_end(&waiter);
-        ucp_request_free(flush);
+        ucp_request_free(request);
     }
+}
+
+void ucx_flush(void)
+{
+    flush(ucx_second.handle);
+    flush(ucx_main.handle);
 }
