@@ -5,14 +5,15 @@
 #include "opal/runtime/board.h"
 #include "opal/util/alloc.h"
 
-/* A copy or a reduction. Its buffers are the outputs and then the inputs. */
+/* A copy or a reduction. A reduction's mappings are in a row: the outputs, then the inputs. */
 struct step {
-    size_t first_mapping;
+    size_t mappings[SIDE_COUNT];
     int output_count, input_count; /* zero in a copy, which has one of each */
     size_t offsets[SIDE_COUNT], bytes;
 };
 
 struct mapping {
+    const place_t *place;
     opal_buffer_t buffer;
     bool opened; /* or it is our own */
 };
@@ -22,6 +23,7 @@ struct agenda {
     uint32_t round;
     struct mapping *mappings;
     size_t mapping_count, mapping_capacity;
+    size_t (*latest)[SIDE_COUNT]; /* a guess at the mapping of each rank's side */
     struct step *steps;
     size_t step_count, step_capacity;
     bool refused;
@@ -68,13 +70,15 @@ static bool is_client(const struct agenda *agenda, int rank)
     return rank == self || take_turns(description_of(agenda, self), description_of(agenda, rank));
 }
 
-static void map(struct agenda *agenda, int rank, int side, const place_t *place)
+/* Returns the new mapping's index. */
+static size_t map(struct agenda *agenda, int rank, int side, const place_t *place)
 {
     const plan_t *plan = agenda->plan;
     agenda->mappings = opal_grow(agenda->mappings, agenda->mapping_count, &agenda->mapping_capacity,
                                  sizeof(struct mapping));
     struct mapping *mapping = &agenda->mappings[agenda->mapping_count++];
     opal_reason_t why;
+    mapping->place = place;
     mapping->opened = false;
     if (rank == plan->team->rank) {
         int index = (int) (place - description_places(description_of(agenda, rank), side));
@@ -86,18 +90,26 @@ static void map(struct agenda *agenda, int rank, int side, const place_t *place)
             agenda->refused = true;
         }
     }
+    return agenda->mapping_count - 1;
 }
 
-/* Its buffers are those that are mapped next. */
+/* All the blocks of a plain side are one place, so most copies find theirs mapped. */
+static size_t map_once(struct agenda *agenda, int rank, int side, const place_t *place)
+{
+    size_t *latest = &agenda->latest[rank][side];
+    if (*latest >= agenda->mapping_count || agenda->mappings[*latest].place != place) {
+        *latest = map(agenda, rank, side, place);
+    }
+    return *latest;
+}
+
 static struct step *add_step(struct agenda *agenda, size_t from_offset, size_t to_offset,
                              size_t bytes)
 {
     agenda->steps =
         opal_grow(agenda->steps, agenda->step_count, &agenda->step_capacity, sizeof(struct step));
     struct step *step = &agenda->steps[agenda->step_count++];
-    *step = (struct step){.first_mapping = agenda->mapping_count,
-                          .offsets = {from_offset, to_offset},
-                          .bytes = bytes};
+    *step = (struct step){.offsets = {from_offset, to_offset}, .bytes = bytes};
     return step;
 }
 
@@ -108,9 +120,10 @@ static void add_copies(struct agenda *agenda, int destination)
         location_t ends[SIDE_COUNT];
         coll_sm_locate_pair(plan, agenda->round, source, destination, ends);
         if (ends[SEND].bytes > 0) {
-            add_step(agenda, ends[SEND].offset, ends[RECEIVE].offset, ends[SEND].bytes);
-            map(agenda, destination, RECEIVE, ends[RECEIVE].place);
-            map(agenda, source, SEND, ends[SEND].place);
+            struct step *step =
+                add_step(agenda, ends[SEND].offset, ends[RECEIVE].offset, ends[SEND].bytes);
+            step->mappings[RECEIVE] = map_once(agenda, destination, RECEIVE, ends[RECEIVE].place);
+            step->mappings[SEND] = map_once(agenda, source, SEND, ends[SEND].place);
         }
     }
 }
@@ -135,7 +148,9 @@ static void add_reduction(struct agenda *agenda, range_t share, ranks_t takers)
     if (share.length > 0) {
         struct step *step =
             add_step(agenda, share.start, plan->personal ? 0 : share.start, share.length);
+        step->mappings[RECEIVE] = agenda->mapping_count;
         step->output_count = map_vectors(agenda, takers, RECEIVE);
+        step->mappings[SEND] = agenda->mapping_count;
         step->input_count = map_vectors(agenda, plan->sources, SEND);
     }
 }
@@ -192,6 +207,7 @@ static void fill_agenda(struct agenda *agenda)
         add_reduction(agenda, common_share(agenda), plan->destinations);
         return;
     }
+    agenda->latest = opal_alloc((size_t) plan->team->size, sizeof *agenda->latest);
     for (int rank = plan->destinations.first; rank < plan->destinations.end; rank++) {
         if (is_client(agenda, rank) && plan->call->op) {
             add_reduction(agenda, coll_sm_share(plan, rank, plan->team->size),
@@ -224,12 +240,13 @@ static int carry_out(const struct agenda *agenda)
     opal_work_open(&work, NULL);
     for (size_t i = 0; i < agenda->step_count; i++) {
         const struct step *step = &agenda->steps[i];
-        const struct mapping *mappings = agenda->mappings + step->first_mapping;
+        const struct mapping *to = &agenda->mappings[step->mappings[RECEIVE]];
+        const struct mapping *from = &agenda->mappings[step->mappings[SEND]];
         if (step->input_count > 0) {
-            start_reduction(agenda->plan, step, mappings, &work);
+            start_reduction(agenda->plan, step, to, &work);
         } else {
-            opal_copy_start(&mappings[0].buffer, step->offsets[RECEIVE], &mappings[1].buffer,
-                            step->offsets[SEND], step->bytes, &work);
+            opal_copy_start(&to->buffer, step->offsets[RECEIVE], &from->buffer, step->offsets[SEND],
+                            step->bytes, &work);
         }
     }
     return opal_work_wait(&work);
@@ -250,6 +267,7 @@ int coll_sm_act(const plan_t *plan)
         }
     }
     free(agenda.mappings);
+    free(agenda.latest);
     free(agenda.steps);
     return agreed ? coll_sm_conclude(team, error) : OMPI_COLL_PASS;
 }
