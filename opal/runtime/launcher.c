@@ -7,6 +7,7 @@
 #include "opal/util/log.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,25 +142,64 @@ int opal_launcher_store(const char *key, const void *bytes, size_t length)
     return OPAL_SUCCESS;
 }
 
-int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length)
+struct fetch {
+    sem_t answered;
+    pmix_status_t status;
+    void *bytes;
+    size_t length;
+};
+
+static void note_answer(pmix_status_t status, pmix_value_t *value, void *argument)
+{
+    struct fetch *fetch = argument;
+    bool is_bytes = status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT;
+    fetch->status = status == PMIX_SUCCESS && !is_bytes ? PMIX_ERR_TYPE_MISMATCH : status;
+    if (is_bytes) {
+        fetch->length = value->data.bo.size;
+        fetch->bytes = opal_duplicate(value->data.bo.bytes, fetch->length, 1);
+    }
+    sem_post(&fetch->answered);
+}
+
+static bool is_answered_within_a_second(struct fetch *fetch)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    return sem_timedwait(&fetch->answered, &deadline) == 0;
+}
+
+int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length,
+                        opal_launcher_watcher_t *still_waiting)
 {
     pmix_proc_t process = identity;
     process.rank = (pmix_rank_t) rank;
-    pmix_value_t *value = NULL;
-    pmix_status_t status;
+    struct fetch fetch = {.status = PMIX_ERR_NOT_FOUND};
+    uint64_t start = opal_now();
+    sem_init(&fetch.answered, 0, 0);
     /* Servers give up on a slow rank after a time of their own, but the key is sure to come. */
-    while ((status = PMIx_Get(&process, key, NULL, 0, &value)) == PMIX_ERR_TIMEOUT ||
-           status == PMIX_ERR_NOT_FOUND) {
-        opal_sleep(2 * (uint64_t) OPAL_MILLISECOND);
+    for (int tries = 0; fetch.status == PMIX_ERR_TIMEOUT || fetch.status == PMIX_ERR_NOT_FOUND;
+         tries++) {
+        if (tries > 0) {
+            opal_sleep(2 * (uint64_t) OPAL_MILLISECOND);
+        }
+        pmix_status_t status = PMIx_Get_nb(&process, key, NULL, 0, note_answer, &fetch);
+        if (status != PMIX_SUCCESS) {
+            note_answer(status, NULL, &fetch);
+        }
+        do {
+            if (still_waiting) {
+                still_waiting(rank, (int) ((opal_now() - start) / OPAL_SECOND));
+            }
+        } while (!is_answered_within_a_second(&fetch));
     }
-    if (status != PMIX_SUCCESS || value->type != PMIX_BYTE_OBJECT) {
-        release(value);
+    sem_destroy(&fetch.answered);
+    if (fetch.status != PMIX_SUCCESS) {
         return opal_fail(OPAL_ERR_UNREACHABLE, "the launcher could not reach rank %d (%s)", rank,
-                         PMIx_Error_string(status));
+                         PMIx_Error_string(fetch.status));
     }
-    *length = value->data.bo.size;
-    *bytes = opal_duplicate(value->data.bo.bytes, *length, 1);
-    release(value);
+    *bytes = fetch.bytes;
+    *length = fetch.length;
     return OPAL_SUCCESS;
 }
 

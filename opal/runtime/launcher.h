@@ -45,8 +45,12 @@ char *opal_launcher_text(pmix_rank_t rank, const char *key);
 /* Hands bytes to the launcher for the job's other ranks. Each key is used once. */
 int opal_launcher_store(const char *key, const void *bytes, size_t length);
 
-/* Waits until `rank` has stored `key`, and gives a copy for the caller to free. */
-int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length);
+typedef void opal_launcher_watcher_t(int rank, int seconds_waited);
+
+/* Waits until `rank` has stored `key`, and gives a copy for the caller to free. Meanwhile it calls
+ * `still_waiting` at least once a second, unless that is NULL. */
+int opal_launcher_fetch(int rank, const char *key, void **bytes, size_t *length,
+                        opal_launcher_watcher_t *still_waiting);
 
 /* Publishes text to all the launcher's jobs. PMIX_ERR_DUPLICATE_KEY if the key is taken. */
 pmix_status_t opal_launcher_publish(const char *key, const char *text);

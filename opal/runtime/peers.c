@@ -5,9 +5,11 @@
  */
 #include "opal/runtime/job.h"
 
+#include "opal/mca/mca.h"
 #include "opal/runtime/launcher.h"
 #include "opal/util/alloc.h"
 #include "opal/util/hash.h"
+#include "opal/util/log.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +17,19 @@
 
 static const char record_key[] = "opaline.values";
 static const char host_key[] = "host";
+
+enum { REPORT_CONTACT_AFTER = 60 };
+
+static int contact_timeout;
+
+static const opal_param_t params[] = {
+    {"contact_timeout", OPAL_PARAM_INT, &contact_timeout, "900",
+     "Seconds after which the job ends if a rank on another node has not given its address to one "
+     "that needs it; 0 for never"},
+    {0},
+};
+
+OPAL_PARAMS(opal, params);
 
 struct acquaintance {
     bool is_local;
@@ -74,6 +89,27 @@ static int copy_value(opal_fields_t record, const char *key, void **value, size_
     return OPAL_SUCCESS;
 }
 
+/* A launcher does not tell a rank that is slow to start from a host that is cut off. */
+static void watch_first_contact(int rank, int seconds)
+{
+    static int last_reported = -1;
+    bool gives_up = contact_timeout > 0 && seconds >= contact_timeout;
+    if (!gives_up && (seconds < REPORT_CONTACT_AFTER || rank == last_reported)) {
+        return;
+    }
+    last_reported = rank;
+    char *host = opal_job_host_of(opal_name(opal_job()->number, (uint32_t) rank));
+    char *text = opal_format("%s has waited %d s for the address of rank %d on %s.\nEither that "
+                             "rank has not called MPI_Init yet, or its host cannot be reached.",
+                             opal_job()->host, seconds, rank, host);
+    if (gives_up) {
+        opal_fatal("%s\nIf it is only slow to start, raise opal_contact_timeout.", text);
+    }
+    opal_log("%s", text);
+    free(text);
+    free(host);
+}
+
 int opal_job_get(opal_name_t peer, const char *key, void **value, size_t *length)
 {
     if (peer == opal_job()->self) {
@@ -89,8 +125,8 @@ int opal_job_get(opal_name_t peer, const char *key, void **value, size_t *length
     }
     void *record;
     size_t record_length;
-    int error =
-        opal_launcher_fetch((int) opal_name_rank(peer), record_key, &record, &record_length);
+    int error = opal_launcher_fetch((int) opal_name_rank(peer), record_key, &record, &record_length,
+                                    opal_job_is_local(peer) ? NULL : watch_first_contact);
     if (!error) {
         error = copy_value((opal_fields_t){record, record_length}, key, value, length);
         free(record);

@@ -68,6 +68,15 @@ static void pass_messages_for_ever(void)
     }
 }
 
+/* The ranks first talk once the file "go" exists. */
+static void pass_messages_late(void)
+{
+    while (access("go", F_OK) != 0) {
+        usleep(10000);
+    }
+    pass_messages_for_ever();
+}
+
 static void fail_somehow(void)
 {
     signal(SIGTERM, SIG_IGN);
@@ -147,7 +156,7 @@ static const struct {
     {"describe", describe},           {"bulk", exchange_in_bulk},    {"pass", pass_messages},
     {"talk", pass_messages_for_ever}, {"fail", fail_somehow},        {"abort", abort_everywhere},
     {"deadlock", deadlock},           {"thread", wait_for_a_thread}, {"system", run_a_command},
-    {"spawn", spawn_the_argument},
+    {"spawn", spawn_the_argument},    {"late", pass_messages_late},
 };
 
 int main(int count, char **arguments)

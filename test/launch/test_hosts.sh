@@ -68,3 +68,7 @@ start_hosts() {
 cut_link() {
     ip link set "to-$1" nomaster
 }
+
+mend_link() {
+    ip link set "to-$1" master switch
+}

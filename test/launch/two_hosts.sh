@@ -110,6 +110,19 @@ check_paths() {
     printed "7/8 app 0, one of 8 on alpha"
 }
 
+# With three ranks on each host, each call sends one message from leader to leader, or one each way.
+check_collectives() {
+    local call order
+    for order in slot node; do
+        succeeds "${launch[@]}" -n 6 --map-by "$order" "$PREFIX/test/coll/reference" 3
+    done
+    for call in bcast:1 reduce:1 gather:1 scatter:1 barrier:2 allreduce:2 allgather:2 allgatherv:2 \
+        alltoall:2 reduce_scatter:2; do
+        succeeds "${launch[@]}" -n 6 "$PREFIX/test/coll/crossings" "${call%:*}"
+        ranks_printed "${call#*:}"
+    done
+}
+
 check_dynamic_processes() {
     succeeds "${launch[@]}" -N 1 "$subject" spawn describe
     printed "1/2 app 0"
@@ -146,6 +159,18 @@ check_faults() {
     eventually ranks_are_gone
 }
 
+check_cut_before_contact() {
+    rm -f log pid.*
+    "${launch[@]}" --mca opal_contact_timeout 2 "$subject" late >log 2>&1 &
+    eventually test -s pid.0 -a -s pid.1 -a -s pid.2 -a -s pid.3
+    cut_link beta
+    touch go
+    eventually grep -q "alpha has waited 2 s for the address of rank 2 on beta" log
+    mend_link beta
+    eventually ranks_are_gone
+    eventually test ! -e "/proc/$!"
+}
+
 check_cut_link() {
     rm log
     "${launch[@]}" --mca btl_tcp_timeout 5 "$subject" talk >log 2>&1 &
@@ -160,10 +185,12 @@ check_cut_link() {
 check_placement
 check_environment
 check_paths
+check_collectives
 check_dynamic_processes
 check_faults
 if [[ $1 == slurm ]]; then
     fails inside alpha srun --mpi=none --nodes 2 --ntasks 4 "$subject" describe
     printed_once "Add --mpi=pmix to srun"
 fi
+check_cut_before_contact
 check_cut_link
