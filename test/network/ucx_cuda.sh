@@ -35,3 +35,4 @@ UCX_RNDV_THRESH=inf succeeds "${job[@]}" --mca pml_ucx_staged_limit 0 "$direct"
 for program in modes partitioned threads; do
     succeeds "${job[@]}" "$PREFIX/test/p2p/$program" device
 done
+succeeds "${job[@]}" "$PREFIX/test/cuda/lifetime" early

@@ -18,6 +18,16 @@ bool opal_accelerator_is_usable(opal_reason_t *why);
 /* Whether it is ordinary cudaMalloc memory, which every CUDA-aware library can take. */
 bool opal_buffer_is_plain_device(const opal_buffer_t *buffer);
 
+/* How many contexts that held buffers have since been reset or destroyed, as far as classifying
+ * the latest buffer has shown. */
+extern unsigned opal_device_contexts_lost;
+
+/* For calling a library that uses CUDA, once a device buffer has been seen. Between these two, the
+ * thread's calls keep clear of a stream capture in another thread. The first gives what to restore.
+ */
+int opal_device_avoid_captures(void);
+void opal_device_restore_captures(int before);
+
 /* Scratch space. Both kinds are bounded, taken on first need, and cheap to get again. */
 
 /* `bytes` of contiguous memory on the device that holds `near`, which peers can always open. False

@@ -58,6 +58,9 @@ typedef struct opal_accelerator {
                         opal_buffer_t *mapped, opal_reason_t *why);
     void (*close_shared)(opal_buffer_t *mapped);
 
+    int (*avoid_captures)(void);
+    void (*restore_captures)(int before);
+
     bool (*is_plain)(const opal_memory_t *memory);
     uint64_t (*device_of)(const opal_buffer_t *buffer);
     bool (*is_shared)(const opal_buffer_t *mine, uint64_t device);

@@ -25,8 +25,13 @@ static const opal_param_t params[] = {
 
 static int poll_worker(void)
 {
+    int entered = ucx_enter();
     unsigned events = ucp_worker_progress(ucx_main.handle);
-    return (int) (ucx_second.handle ? events + ucp_worker_progress(ucx_second.handle) : events);
+    if (ucx_second.handle) {
+        events += ucp_worker_progress(ucx_second.handle);
+    }
+    ucx_leave(entered);
+    return (int) events;
 }
 
 static opal_poller_t poller = {.poll = poll_worker};

@@ -2,7 +2,8 @@
 #include "ompi/mca/pml/ucx/ucx.h"
 
 #include "opal/datatype/convertor.h"
-#include "opal/mca/accelerator/accelerator.h"
+
+size_t ucx_device_payloads;
 
 /* Scattered host memory: UCX asks us for one fragment at a time. The state is the buffer. */
 
@@ -70,7 +71,7 @@ static bool may_be_on_this_node(const ompi_envelope_t *envelope)
 static int choose_scratch(ucx_payload_t *payload, bool with_cuda, const ompi_envelope_t *envelope)
 {
     const opal_buffer_t *user = &payload->user;
-    if (with_cuda) {
+    if (with_cuda && !ucx_gpu_was_reset()) {
         bool suits_ucx = opal_buffer_is_plain_device(user) && opal_buffer_is_contiguous(user);
         if (suits_ucx && (user->memory.allocation_size <= ucx_settings.mapped_limit ||
                           !may_be_on_this_node(envelope))) {
@@ -113,5 +114,6 @@ int ucx_payload_adapt(ucx_payload_t *payload, bool with_cuda, const ompi_envelop
 void ucx_payload_release(ucx_payload_t *payload)
 {
     drop_scratch(payload);
+    ucx_device_payloads -= !opal_buffer_on_host(&payload->user);
     opal_layout_release(payload->user.layout);
 }

@@ -185,7 +185,10 @@ static OPAL_ALWAYS_INLINE int post(const opal_buffer_t *buffer, const ompi_envel
 static OPAL_NOINLINE int post_any(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,
                                   ucp_tag_message_h matched, ompi_request_t **request)
 {
-    return post(buffer, envelope, matched, request);
+    int entered = opal_buffer_on_host(buffer) ? -1 : opal_device_avoid_captures();
+    int error = post(buffer, envelope, matched, request);
+    ucx_leave(entered);
+    return error;
 }
 
 /* The compiler makes a much shorter form for contiguous host memory. */

@@ -34,6 +34,9 @@ static struct route choose_route(opal_name_t peer, size_t bytes)
     if (!worker->has_cuda) {
         return (struct route){.why_staged = "UCX was built without CUDA, or UCX_TLS leaves it out"};
     }
+    if (ucx_gpu_was_reset()) {
+        return (struct route){.why_staged = "the GPU had been reset, which UCX does not survive"};
+    }
     ucp_ep_h detour = worker == &ucx_second ? ucx_detour_find(peer, bytes) : NULL;
     if (bytes <= ucx_settings.staged_limit && !worker->has_gdrcopy && opal_job_is_local(peer)) {
         return (struct route){.why_staged = "a message was within pml_ucx_staged_limit"};
@@ -56,10 +59,9 @@ static int fill_scratch(const ucx_payload_t *payload, const char *why_staged)
     return opal_copy(&payload->scratch, 0, &payload->user, 0, payload->bytes);
 }
 
-static OPAL_NOINLINE int start_transfer(ucp_ep_h endpoint, const opal_buffer_t *buffer,
-                                        const ompi_envelope_t *envelope, ompi_request_t **request)
+static int hand_to_ucx(ucx_transfer_t *transfer, ucp_ep_h endpoint)
 {
-    ucx_transfer_t *transfer = ucx_transfer_begin(&methods, buffer, envelope);
+    const ompi_envelope_t *envelope = &transfer->envelope;
     const ucx_payload_t *payload = &transfer->payload;
     struct route route = ucx_payload_on_device(payload)
                              ? choose_route(peer_of(envelope), payload->bytes)
@@ -74,7 +76,7 @@ static OPAL_NOINLINE int start_transfer(ucp_ep_h endpoint, const opal_buffer_t *
         error = ucx_detour_announce(endpoint, payload->bytes, &tag);
     }
     if (error) {
-        return ucx_transfer_abandon(transfer, error);
+        return error;
     }
     opal_path_count(OPAL_PATH_UCX, payload->bytes);
     arguments.parameters.cb.send = sent;
@@ -83,6 +85,19 @@ static OPAL_NOINLINE int start_transfer(ucp_ep_h endpoint, const opal_buffer_t *
         &arguments.parameters);
     if (!UCS_PTR_IS_PTR(handle)) {
         ucx_transfer_end(transfer, ucx_error(UCS_PTR_STATUS(handle), "send a message"));
+    }
+    return MPI_SUCCESS;
+}
+
+static OPAL_NOINLINE int start_transfer(ucp_ep_h endpoint, const opal_buffer_t *buffer,
+                                        const ompi_envelope_t *envelope, ompi_request_t **request)
+{
+    ucx_transfer_t *transfer = ucx_transfer_begin(&methods, buffer, envelope);
+    int entered = ucx_enter();
+    int error = hand_to_ucx(transfer, endpoint);
+    ucx_leave(entered);
+    if (error) {
+        return ucx_transfer_abandon(transfer, error);
     }
     *request = &transfer->request;
     return MPI_SUCCESS;

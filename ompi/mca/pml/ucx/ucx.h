@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ompi/mca/pml/pml.h"
+#include "opal/mca/accelerator/accelerator.h"
 #include "opal/util/hash.h"
 
 #include <ucp/api/ucp.h>
@@ -58,6 +59,10 @@ bool ucx_open_main(bool demanded, opal_reason_t *why);
 
 /* Call it on meeting device memory. Returns whether there is a second worker, which has CUDA. */
 bool ucx_open_second(void);
+
+/* Whether the program has reset a GPU since that was first called. UCX keeps using mappings that
+ * died in the reset, so it gets no more device memory. */
+bool ucx_gpu_was_reset(void);
 
 /* Waits until the workers have delivered all that we sent. */
 void ucx_flush(void);
@@ -145,6 +150,22 @@ typedef struct ucx_arguments {
     ucp_request_param_t parameters;
 } ucx_arguments_t;
 
+/* How many payloads are in device memory. UCX's work on them goes between these two, so that it
+ * keeps clear of stream captures. */
+extern size_t ucx_device_payloads;
+
+static inline int ucx_enter(void)
+{
+    return OPAL_UNLIKELY(ucx_device_payloads) ? opal_device_avoid_captures() : -1;
+}
+
+static inline void ucx_leave(int entered)
+{
+    if (OPAL_UNLIKELY(entered >= 0)) {
+        opal_device_restore_captures(entered);
+    }
+}
+
 int ucx_payload_adapt(ucx_payload_t *payload, bool with_cuda, const ompi_envelope_t *envelope,
                       ucx_arguments_t *arguments);
 void ucx_payload_release(ucx_payload_t *payload);
@@ -160,6 +181,7 @@ static inline void ucx_payload_open(ucx_payload_t *payload, const opal_buffer_t 
     if (!payload->is_plain) {
         payload->user = *buffer;
         opal_layout_retain(buffer->layout);
+        ucx_device_payloads += !opal_buffer_on_host(buffer);
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include <fnmatch.h>
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucs/debug/log_def.h>
@@ -227,8 +228,18 @@ static void check_visible_devices(void)
     devices_at_start = NULL;
 }
 
+static unsigned contexts_lost_before = UINT_MAX;
+
+bool ucx_gpu_was_reset(void)
+{
+    return opal_device_contexts_lost > contexts_lost_before;
+}
+
 bool ucx_open_second(void)
 {
+    if (contexts_lost_before == UINT_MAX) {
+        contexts_lost_before = opal_device_contexts_lost;
+    }
     if (devices_at_start) {
         check_visible_devices();
     }

@@ -10,6 +10,7 @@ static const uintptr_t never_set_off = 0;
 const volatile uintptr_t *opal_device_tripwire = &never_set_off;
 const opal_accelerator_t *opal_accelerator;
 bool opal_cuda_support;
+unsigned opal_device_contexts_lost;
 
 static const opal_param_t params[] = {
     {.name = "cuda_support",
@@ -59,6 +60,16 @@ const opal_stream_module_t *opal_stream_module(opal_reason_t *why)
 bool opal_buffer_is_plain_device(const opal_buffer_t *buffer)
 {
     return buffer->memory.kind == OPAL_MEMORY_DEVICE && opal_accelerator->is_plain(&buffer->memory);
+}
+
+int opal_device_avoid_captures(void)
+{
+    return opal_accelerator->avoid_captures();
+}
+
+void opal_device_restore_captures(int before)
+{
+    opal_accelerator->restore_captures(before);
 }
 
 bool opal_device_scratch_get(const opal_buffer_t *near, size_t bytes, opal_buffer_t *scratch)

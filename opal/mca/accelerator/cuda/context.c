@@ -49,6 +49,22 @@ void cuda_leave(cuda_visit_t *visit)
     }
 }
 
+static int exchange_capture_mode(CUstreamCaptureMode mode)
+{
+    cu.cuThreadExchangeStreamCaptureMode(&mode);
+    return (int) mode;
+}
+
+int cuda_avoid_captures(void)
+{
+    return exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+void cuda_restore_captures(int before)
+{
+    exchange_capture_mode((CUstreamCaptureMode) before);
+}
+
 static CUresult make_page(cuda_context_t *context)
 {
     void *page;
@@ -95,6 +111,7 @@ static void let_go(cuda_context_t *context)
 static void bury(cuda_context_t *context)
 {
     context->dead = CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    opal_device_contexts_lost++;
     let_go(context);
 }
 

@@ -112,6 +112,10 @@ typedef struct cuda_visit {
 CUresult cuda_enter(cuda_context_t *context, cuda_visit_t *visit);
 void cuda_leave(cuda_visit_t *visit);
 
+/* As in accelerator.h. */
+int cuda_avoid_captures(void);
+void cuda_restore_captures(int before);
+
 static inline CUdeviceptr cuda_address(const void *pointer)
 {
     return (uintptr_t) pointer;
