@@ -113,6 +113,7 @@ void ob1_message_deliver(ob1_message_t *message, ob1_receive_t *receive)
     note_match(receive, message->peer, message->arrived.source, message->arrived.tag, bytes);
     if (message->announced) {
         take_announced(receive, announcement_in(message));
+        ob1_settle_offers();
     } else {
         take_eager(receive, message->bytes, filling->message == message ? filling->offset : bytes,
                    bytes);

@@ -226,6 +226,10 @@ ob1_handler_t ob1_on_ask, ob1_on_data, ob1_on_done;
 /* Fetches a matched message from `address` in the sender. */
 void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address);
 
+/* Finishes what that leaves for the end of a turn of progress. Call it after a fetch outside one.
+ */
+void ob1_settle_offers(void);
+
 ob1_handler_t ob1_on_help;
 
 /* device.c */

@@ -1,11 +1,23 @@
 /* Copies contiguous host data straight between two processes, each doing a half if it can.
  *
- * The receiver offers the second half under a ticket, and reads the first. If the sender has not
- * claimed the ticket by then, the receiver reads the second half too. So neither waits for a rank
- * that is busy elsewhere. Whatever the kernel refuses goes through the transport instead.
+ * The receiver offers the second half under a ticket, and reads the first. At the end of that turn
+ * of progress it reads the second halves that the sender has not claimed. So neither waits for a
+ * rank that is busy elsewhere. Whatever the kernel refuses goes through the transport instead.
  */
 
 #include "ompi/mca/pml/ob1/ob1.h"
+#include "opal/util/pool.h"
+
+struct offer {
+    opal_link_t link;
+    ob1_receive_t *receive;
+    uint64_t send, address;
+    uint32_t ticket;
+    bool has_read; /* the first half */
+};
+
+static opal_pool_t spare_offers = {.item_size = sizeof(struct offer)};
+static opal_list_t offers;
 
 static bool can_reach(ob1_peer_t *peer, const opal_sm_process_t *process)
 {
@@ -34,41 +46,83 @@ static bool read_range(const ob1_receive_t *receive, uint64_t address, size_t of
                                         address + offset, end - offset));
 }
 
-static bool read_with_help(ob1_receive_t *receive, uint64_t send, uint64_t address, uint32_t ticket)
+static void conclude(ob1_receive_t *receive, uint64_t send, bool has_read)
 {
-    size_t bytes = receive->status.bytes;
-    size_t half = bytes / 2 / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
+    if (has_read) {
+        opal_path_count(OPAL_PATH_SINGLE_COPY, receive->status.bytes);
+        ob1_notify(receive->peer, OB1_TAKEN, send, false, &receive->work);
+    } else {
+        ob1_ask(receive, send, false);
+    }
+}
+
+static size_t first_half(const ob1_receive_t *receive)
+{
+    return receive->status.bytes / 2 / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
+}
+
+/* The sender works from the oldest offer, and we from the newest. If we took each back as soon as
+ * the sender fell behind, a buffer that is used again would move between our caches all the time.
+ */
+void ob1_settle_offers(void)
+{
+    for (struct offer *offer; (offer = OPAL_LIST_ITEM(offers.last, struct offer, link));) {
+        ob1_receive_t *receive = offer->receive;
+        bool has_read = offer->has_read;
+        opal_list_remove(&offers, &offer->link);
+        if (ob1_ticket_claim(receive->peer->from->incoming_claims, offer->ticket)) {
+            has_read = has_read && read_range(receive, offer->address, first_half(receive),
+                                              receive->status.bytes);
+            opal_work_drop(&receive->work, MPI_SUCCESS);
+        }
+        conclude(receive, offer->send, has_read);
+        opal_pool_put(&spare_offers, offer);
+        opal_work_drop(&receive->work, MPI_SUCCESS);
+    }
+}
+
+static void settle(OPAL_UNUSED opal_task_t *task)
+{
+    ob1_settle_offers();
+}
+
+static void read_with_help(ob1_receive_t *receive, uint64_t send, uint64_t address, uint32_t ticket)
+{
+    static opal_task_t settling = {.run = settle};
+    size_t half = first_half(receive);
     ob1_help_frame_t help = {.kind = OB1_HELP,
                              .ticket = ticket,
                              .send = send,
                              .receive = ob1_id(receive),
                              .address = (uintptr_t) opal_buffer_first_byte(&receive->buffer),
                              .offset = half,
-                             .bytes = bytes - half};
+                             .bytes = receive->status.bytes - half};
+    opal_work_hold(&receive->work); /* until the second half is here */
+    opal_work_hold(&receive->work); /* until the offer is settled */
     ob1_post(receive->peer, &help, sizeof help, NULL);
-    bool has_read = read_range(receive, address, 0, half);
-    if (ob1_ticket_claim(receive->peer->from->incoming_claims, ticket)) {
-        return has_read && read_range(receive, address, half, bytes);
-    }
-    opal_work_hold(&receive->work);
-    return has_read;
+
+    struct offer *offer = opal_pool_get(&spare_offers);
+    *offer = (struct offer){.receive = receive,
+                            .send = send,
+                            .address = address,
+                            .ticket = ticket,
+                            .has_read = read_range(receive, address, 0, half)};
+    opal_list_append(&offers, &offer->link);
+    opal_defer(&settling);
 }
 
 void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address)
 {
     ob1_peer_t *peer = receive->peer;
     size_t bytes = receive->status.bytes;
-    bool has_read = false;
-    if (opal_buffer_is_plain_host(&receive->buffer) && can_reach(peer, peer->from->process)) {
-        uint32_t ticket = bytes >= ob1_settings.shared_copy_from ? ob1_ticket_issue(peer) : 0;
-        has_read = ticket ? read_with_help(receive, send, address, ticket)
-                          : read_range(receive, address, 0, bytes);
-    }
-    if (has_read) {
-        opal_path_count(OPAL_PATH_SINGLE_COPY, bytes);
-        ob1_notify(peer, OB1_TAKEN, send, false, &receive->work);
+    bool can_read =
+        opal_buffer_is_plain_host(&receive->buffer) && can_reach(peer, peer->from->process);
+    uint32_t ticket =
+        can_read && bytes >= ob1_settings.shared_copy_from ? ob1_ticket_issue(peer) : 0;
+    if (ticket) {
+        read_with_help(receive, send, address, ticket);
     } else {
-        ob1_ask(receive, send, false);
+        conclude(receive, send, can_read && read_range(receive, address, 0, bytes));
     }
 }
 
