@@ -4,10 +4,10 @@
 
 #include "opal/datatype/convertor.h"
 
-ompi_request_t *ompi_p2p_finished(ompi_scope_t *scope, ompi_status_t status)
+ompi_request_t *ompi_p2p_without_peer(ompi_scope_t *scope)
 {
     ompi_request_t *request = ompi_request_new(scope);
-    request->status = status;
+    request->status = OMPI_STATUS_PROC_NULL;
     ompi_request_complete(request, MPI_SUCCESS);
     return request;
 }

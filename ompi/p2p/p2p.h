@@ -53,8 +53,9 @@ static OPAL_ALWAYS_INLINE ompi_envelope_t ompi_p2p_envelope(const ompi_p2p_t *si
                              .synchronous = mode == OMPI_P2P_SYNCHRONOUS_SEND};
 }
 
-/* A request that is complete already. `scope` may be NULL. */
-ompi_request_t *ompi_p2p_finished(ompi_scope_t *scope, ompi_status_t status);
+/* The request of an operation with MPI_PROC_NULL, which is complete already. `scope` may be NULL.
+ */
+ompi_request_t *ompi_p2p_without_peer(ompi_scope_t *scope);
 
 static OPAL_ALWAYS_INLINE int ompi_p2p_send(const ompi_p2p_t *side, ompi_p2p_mode_t mode)
 {
@@ -92,12 +93,12 @@ static OPAL_ALWAYS_INLINE int ompi_p2p_start(const ompi_p2p_t *side, ompi_p2p_mo
                                              ompi_request_t **request)
 {
     if (OPAL_UNLIKELY(side->peer == MPI_PROC_NULL)) {
-        *request = ompi_p2p_finished(&side->comm->scope, OMPI_STATUS_PROC_NULL);
+        *request = ompi_p2p_without_peer(&side->comm->scope);
         return MPI_SUCCESS;
     }
     if (mode == OMPI_P2P_BUFFERED_SEND) {
         int error = ompi_p2p_send(side, mode);
-        *request = error ? NULL : ompi_p2p_finished(&side->comm->scope, OMPI_STATUS_EMPTY);
+        *request = error ? NULL : ompi_request_finished();
         return error;
     }
     opal_buffer_t buffer;

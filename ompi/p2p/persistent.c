@@ -70,7 +70,7 @@ static int launch(ompi_request_t *request, void *image, ompi_request_t **run)
     ompi_envelope_t envelope = ompi_p2p_envelope(&persistent->side, persistent->mode);
     if (persistent->mode == OMPI_P2P_BUFFERED_SEND) {
         int error = ompi_bsend(&buffer, &envelope);
-        *run = error ? NULL : ompi_p2p_finished(request->scope, OMPI_STATUS_EMPTY);
+        *run = error ? NULL : ompi_request_finished();
         return error;
     }
     return persistent->mode == OMPI_P2P_RECEIVE ? ompi_pml.start_receive(&buffer, &envelope, run)

@@ -54,7 +54,7 @@ int ompi_p2p_start_matched(void *address, MPI_Count count, ompi_datatype_t *data
 {
     if (*message == &ompi_message_no_proc) {
         *message = NULL;
-        *request = ompi_p2p_finished(NULL, OMPI_STATUS_PROC_NULL);
+        *request = ompi_p2p_without_peer(NULL);
         return MPI_SUCCESS;
     }
     ompi_p2p_t side = {
