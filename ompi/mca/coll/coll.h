@@ -71,6 +71,21 @@ static inline opal_buffer_t ompi_coll_block(const ompi_coll_side_t *side, int in
     return opal_buffer_part(first, index * step, first->count, first->layout);
 }
 
+/* All the blocks of a reduction's side, which lie end to end. An empty one has no address. */
+static inline opal_buffer_t ompi_coll_end_to_end(const ompi_coll_side_t *side)
+{
+    opal_buffer_t whole = ompi_coll_block(side, 0);
+    size_t items = side->blocks ? 0 : whole.count * (size_t) side->block_count;
+    for (int i = 0; side->blocks && i < side->block_count; i++) {
+        if (items == 0) {
+            whole = side->blocks[i];
+        }
+        items += side->blocks[i].count;
+    }
+    whole.count = items;
+    return whole;
+}
+
 static inline bool ompi_coll_is_root(const ompi_comm_t *comm, int root)
 {
     return root == (comm->is_inter ? MPI_ROOT : comm->rank);

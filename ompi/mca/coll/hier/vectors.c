@@ -87,18 +87,6 @@ int hier_reduce(const ompi_coll_call_t *call, const hier_t *hier)
     return error;
 }
 
-/* A reduce-scatter's blocks lie end to end, but an empty one has no address. */
-static opal_buffer_t whole_input(const ompi_coll_call_t *call)
-{
-    opal_buffer_t whole = ompi_coll_block(&call->send, 0);
-    for (int rank = 1; rank < call->comm->size; rank++) {
-        opal_buffer_t block = ompi_coll_block(&call->send, rank);
-        whole = whole.count ? opal_buffer_part(&whole, 0, whole.count + block.count, whole.layout)
-                            : block;
-    }
-    return whole;
-}
-
 /* The blocks of the ranks from `first` to `end`, in a copy of the input. */
 static opal_buffer_t take_blocks(const ompi_coll_call_t *call, opal_buffer_t *rest, int first,
                                  int end)
@@ -154,7 +142,7 @@ static int reduce_scatter_from(const ompi_coll_call_t *call, const hier_t *hier,
 
 int hier_reduce_scatter(const ompi_coll_call_t *call, const hier_t *hier)
 {
-    opal_buffer_t in = whole_input(call), scratch;
+    opal_buffer_t in = ompi_coll_end_to_end(&call->send), scratch;
     size_t bytes = opal_buffer_bytes(&in);
     if (!hier->in_rank_order || bytes == 0 || bytes > hier_settings.scratch_limit) {
         return OMPI_COLL_PASS;

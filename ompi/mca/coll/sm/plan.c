@@ -38,19 +38,11 @@ static void survey(plan_t *plan, int side)
     }
 }
 
-/* The blocks of a reduction lie end to end. An empty one has no address. */
 static void flatten(plan_t *plan, int side)
 {
-    const ompi_coll_side_t *blocks = plan->sides[side];
     opal_buffer_t *vector = &plan->vectors[side].first;
-    *vector = ompi_coll_block(blocks, 0);
-    size_t items = blocks->blocks ? 0 : vector->count * (size_t) blocks->block_count;
-    for (int i = 0; blocks->blocks && i < blocks->block_count; i++) {
-        if (items == 0) {
-            *vector = blocks->blocks[i];
-        }
-        items += blocks->blocks[i].count;
-    }
+    *vector = ompi_coll_end_to_end(plan->sides[side]);
+    size_t items = vector->count;
     const opal_layout_t *layout = vector->layout;
     vector->count = items ? (items - 1) * (size_t) layout->extent + (size_t) layout->true_end : 0;
     vector->layout = opal_layout_bytes;
