@@ -3,6 +3,7 @@
 #include "opal/util/log.h"
 #include "opal/util/nearest.h"
 #include "opal/util/prefix.h"
+#include "opal/util/words.h"
 #include "opal_config.h"
 
 #include <errno.h>
@@ -43,17 +44,7 @@ static const struct query {
     {"link_info", COMMAND},
 };
 
-static struct {
-    char **words;
-    size_t count, capacity;
-} line;
-
-static void add(char *word)
-{
-    line.words = opal_grow(line.words, line.count + 1, &line.capacity, sizeof(char *));
-    line.words[line.count++] = word;
-    line.words[line.count] = NULL;
-}
+static opal_words_t line;
 
 static const char *without_dashes(const char *flag)
 {
@@ -98,13 +89,13 @@ static void add_compiler(bool is_cxx)
         chosen = is_cxx ? OPAL_CXX : OPAL_CC;
     }
     if (strchr(chosen, '/') && access(chosen, X_OK) == 0) {
-        add(opal_strdup(chosen));
+        opal_words_add(&line, "%s", chosen);
         return;
     }
     char *words = opal_strdup(chosen), *rest = words;
     for (const char *word; (word = strsep(&rest, " "));) {
         if (*word) {
-            add(opal_strdup(word));
+            opal_words_add(&line, "%s", word);
         }
     }
     free(words);
@@ -117,25 +108,25 @@ static void build_line(int parts, const char *tool, char **arguments)
         add_compiler(strstr(tool, "cxx") || strstr(tool, "++"));
     }
     if (parts & (INCLUDE_FOLDER | COMPILE_FLAGS)) {
-        add(opal_format("%s%s/include", parts & COMPILE_FLAGS ? "-I" : "", prefix));
+        opal_words_add(&line, "%s%s/include", parts & COMPILE_FLAGS ? "-I" : "", prefix);
     }
     for (; (parts & ARGUMENTS) && *arguments; arguments++) {
         if (!query_of(*arguments)) {
-            add(*arguments);
+            opal_words_add(&line, "%s", *arguments);
         }
     }
     if (parts & LIBRARY_FOLDER) {
-        add(opal_format("%s/lib", prefix));
+        opal_words_add(&line, "%s/lib", prefix);
     }
     if (parts & LIBRARY_NAME) {
-        add("mpi_abi");
+        opal_words_add(&line, "mpi_abi");
     }
     if (parts & LINK_FLAGS) {
         /* A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH swap the library. */
-        add(opal_format("-L%s/lib", prefix));
-        add(opal_format("-Wl,-rpath,%s/lib", prefix));
-        add("-Wl,--enable-new-dtags");
-        add("-lmpi_abi");
+        opal_words_add(&line, "-L%s/lib", prefix);
+        opal_words_add(&line, "-Wl,-rpath,%s/lib", prefix);
+        opal_words_add(&line, "-Wl,--enable-new-dtags");
+        opal_words_add(&line, "-lmpi_abi");
     }
 }
 
@@ -163,7 +154,7 @@ static void print_word(const char *word)
 static int print_line(void)
 {
     for (size_t i = 0; i < line.count; i++) {
-        print_word(line.words[i]);
+        print_word(line.items[i]);
         putchar(i + 1 < line.count ? ' ' : '\n');
     }
     return fflush(stdout) != 0;
@@ -192,8 +183,8 @@ int main(int argc, char **argv)
     if (query) {
         return print_line();
     }
-    execvp(line.words[0], line.words);
+    execvp(line.items[0], line.items);
     opal_log("cannot run the compiler \"%s\": %s.\nSet OMPI_CC or OMPI_CXX to one that exists.",
-             line.words[0], strerror(errno));
+             line.items[0], strerror(errno));
     return 127;
 }
