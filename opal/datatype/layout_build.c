@@ -254,11 +254,3 @@ const opal_layout_t *opal_layout_finish(opal_layout_builder_t *builder, ptrdiff_
     }
     return layout;
 }
-
-const opal_layout_t *opal_layout_repeat(ptrdiff_t displacement, size_t count, ptrdiff_t stride,
-                                        const opal_layout_t *item, ptrdiff_t extent)
-{
-    opal_layout_builder_t *builder = opal_layout_begin();
-    opal_layout_add(builder, displacement, count, stride, item);
-    return opal_layout_finish(builder, extent);
-}

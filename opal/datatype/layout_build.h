@@ -18,7 +18,3 @@ void opal_layout_add(opal_layout_builder_t *builder, ptrdiff_t displacement, siz
 
 /* Frees the builder. */
 const opal_layout_t *opal_layout_finish(opal_layout_builder_t *builder, ptrdiff_t extent);
-
-/* All three steps, for one call of opal_layout_add. */
-const opal_layout_t *opal_layout_repeat(ptrdiff_t displacement, size_t count, ptrdiff_t stride,
-                                        const opal_layout_t *item, ptrdiff_t extent);

@@ -58,8 +58,9 @@ static void try_copy(int trial)
         offsets[i] = alignment * random_below(&generator, 5);
         blocks[i] = alignment * (1 + random_below(&generator, 6));
         strides[i] = blocks[i] + alignment * random_below(&generator, 2);
-        const opal_layout_t *layout =
-            opal_layout_repeat(0, blocks[i], 1, opal_layout_bytes, (ptrdiff_t) strides[i]);
+        opal_layout_builder_t *builder = opal_layout_begin();
+        opal_layout_add(builder, 0, blocks[i], 1, opal_layout_bytes);
+        const opal_layout_t *layout = opal_layout_finish(builder, (ptrdiff_t) strides[i]);
         CHECK_EQUAL(opal_buffer_init(&buffers[i], sides[i].area + sides[i].start,
                                      (offsets[i] + bytes) / blocks[i] + 1, layout),
                     0);
