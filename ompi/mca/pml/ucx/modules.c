@@ -11,32 +11,21 @@ enum { NEVER_UNLOAD = 1 };
 void ucs_load_modules(const char *framework, const char *modules, ucs_init_once_t *once,
                       unsigned flags);
 
-static bool variable_has(const char *name, const char *text)
-{
-    const char *value = getenv(name);
-    return value && strstr(value, text);
-}
-
 static bool user_left_cuda_out(void)
 {
     const char *transports = getenv("UCX_TLS");
     if (!transports || strstr(transports, "all")) {
         return false;
     }
-    const char *cuda = strstr(transports, "cuda");
-    if (transports[0] != '^') {
-        return !cuda;
-    }
-    while (cuda && cuda[strlen("cuda")] == '_') {
-        cuda = strstr(cuda + 1, "cuda");
-    }
-    return cuda;
+    return transports[0] == '^' ? ucx_matches_any(transports + 1, "cuda")
+                                : !strstr(transports, "cuda");
 }
 
 /* A detour's signpost can only go by rendezvous. */
 static bool rendezvous_is_off(void)
 {
-    return variable_has("UCX_RNDV_THRESH", "inf");
+    const char *threshold = getenv("UCX_RNDV_THRESH");
+    return threshold && strstr(threshold, "inf");
 }
 
 bool ucx_modules_withhold_cuda(void)

@@ -28,7 +28,9 @@ static ompi_status_t described_by(const ucp_tag_recv_info_t *info)
 {
     ompi_status_t status = {0};
     fill_status(&status, info);
-    status.bytes %= status.bytes & UCX_SIGNPOST ? (size_t) 1 << UCX_SIZE_BITS : UCX_SIGNPOST;
+    if (status.bytes & UCX_SIGNPOST) {
+        status.bytes %= (size_t) 1 << UCX_SIZE_BITS;
+    }
     return status;
 }
 

@@ -54,6 +54,9 @@ typedef struct ucx_worker {
 /* The main worker matches every message. The other is for detours. */
 extern ucx_worker_t ucx_main, ucx_second;
 
+/* Whether a list of patterns with commas between has one for `name`, or has "any". */
+bool ucx_matches_any(const char *patterns, const char *name);
+
 /* Starts UCX and offers our address. Unless `demanded`, declines if it has no fast device. */
 bool ucx_open_main(bool demanded, opal_reason_t *why);
 

@@ -19,7 +19,7 @@ static char *devices_at_start;
 
 /* Whether UCX is worth having */
 
-static bool matches_any(const char *patterns, const char *name)
+bool ucx_matches_any(const char *patterns, const char *name)
 {
     char *copy = opal_strdup(patterns), *rest = NULL;
     bool matches = false;
@@ -36,7 +36,7 @@ static bool may_have_fast_device(void)
     glob_t found;
     bool has_rdma = glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &found) == 0;
     globfree(&found);
-    return has_rdma || matches_any(ucx_settings.transports, "tcp");
+    return has_rdma || ucx_matches_any(ucx_settings.transports, "tcp");
 }
 
 /* UCX has no call that lists a context's resources, but prints each as "TRANSPORT/DEVICE" at the
@@ -58,7 +58,8 @@ static bool has_resource(ucp_context_h context, const char *transports, const ch
         char *device = transport && strstr(line, "resource") ? strchr(transport, '/') : NULL;
         if (device) {
             *device = '\0';
-            found |= matches_any(transports, transport + 1) && matches_any(devices, device + 1);
+            found |=
+                ucx_matches_any(transports, transport + 1) && ucx_matches_any(devices, device + 1);
         }
     }
     free(text);
