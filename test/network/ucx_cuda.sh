@@ -23,6 +23,9 @@ if [[ $(ucx_info -d 2>&1 || true) != *cuda_copy* ]]; then
     printed "could not create its worker (Input/output error): cudaStreamCreate"
     printed "-arch"
     printed "GPU data goes through the host instead"
+
+    # With one worker even the first message, which meets a stream capture, is UCX's to copy.
+    succeeds "${job[@]}" --mca pml_ucx_early_cuda 1 "$PREFIX/test/cuda/lifetime" early
 fi
 
 succeeds "${job[@]}" "$direct" hide

@@ -1,7 +1,8 @@
 /* Preloaded, makes a UCX without CUDA behave like one with it, on the stand-in driver.
  *
  * Its CUDA module starts the driver as it loads, only contexts made after that have CUDA, and only
- * their workers can touch device memory. With BROKEN_WORKER set, such workers cannot be made.
+ * their workers can touch device memory, until the GPU is reset. With BROKEN_WORKER set, such
+ * workers cannot be made.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -101,6 +102,13 @@ static void *start_unpacking(void *unused, void *buffer, size_t count)
     struct range *range = malloc(sizeof *range);
     *range = (struct range){.base = (CUdeviceptr) buffer, .bytes = count};
     cuPointerGetAttribute(&range->context, CU_POINTER_ATTRIBUTE_CONTEXT, range->base);
+
+    static unsigned long long first_id;
+    unsigned long long id;
+    if (cuCtxGetId(range->context, &id) || (first_id && id != first_id)) {
+        abort();
+    }
+    first_id = id;
     return range;
 }
 
