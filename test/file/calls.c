@@ -166,15 +166,22 @@ static void check_individual_pointer(void)
     OK(MPI_File_close(&file));
 }
 
-static void check_far_offsets(void)
+/* Gives each rank every so many ints of the file. The caller frees the type. */
+static MPI_Datatype interleave_ints(MPI_File file)
 {
-    const MPI_Offset far = (MPI_Offset) 1 << 31;
-    MPI_File file = open_file("sparse", SCRATCH);
     MPI_Datatype tile;
     MPI_Type_create_resized(MPI_INT, 0, ranks * (MPI_Aint) sizeof(int), &tile);
     MPI_Type_commit(&tile);
     OK(MPI_File_set_view(file, rank * (MPI_Offset) sizeof(int), MPI_INT, tile, "native",
                          MPI_INFO_NULL));
+    return tile;
+}
+
+static void check_far_offsets(void)
+{
+    const MPI_Offset far = (MPI_Offset) 1 << 31;
+    MPI_File file = open_file("sparse", SCRATCH);
+    MPI_Datatype tile = interleave_ints(file);
     int values[3] = {rank + 1, rank + 11, rank + 21};
     OK(MPI_File_write_at_all(file, far, values, 3, MPI_INT, IGNORE));
     CHECK_EQUAL(ask(MPI_File_get_size, file), (far + 3) * ranks * sizeof(int));
@@ -329,11 +336,7 @@ static void check_outstanding_collectives(void)
 {
     enum { CALLS = 4, COUNT = 50 };
     MPI_File file = open_file("queue", SCRATCH);
-    MPI_Datatype tile;
-    MPI_Type_create_resized(MPI_INT, 0, ranks * (MPI_Aint) sizeof(int), &tile);
-    MPI_Type_commit(&tile);
-    OK(MPI_File_set_view(file, rank * (MPI_Offset) sizeof(int), MPI_INT, tile, "native",
-                         MPI_INFO_NULL));
+    MPI_Datatype tile = interleave_ints(file);
     int values[CALLS * COUNT];
     MPI_Request requests[CALLS];
     for (int i = 0; i < CALLS * COUNT; i++) {
