@@ -68,6 +68,23 @@ static void run_crowd(random_t *random, int kinds, int count)
     free(requests);
 }
 
+/* Every size that fits a mailbox's cell, and then some, back to back for several laps. */
+static void run_every_short_size(void)
+{
+    enum { SIZES = 200, LAPS = 4 };
+    for (unsigned seed = 0; seed < LAPS * SIZES; seed++) {
+        size_t bytes = seed % SIZES;
+        region_t region = region_new((side_t){0}, bytes, world_rank() == 0 ? bytes : 0, seed);
+        if (world_rank() == 0) {
+            MPI_Send(region.start, region.count, MPI_BYTE, 1, 7, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(region.start, region.count, MPI_BYTE, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        region_check(&region, bytes, seed);
+        region_free(&region);
+    }
+}
+
 int main(int argc, char **argv)
 {
     bool host_only = argc > 1 && strcmp(argv[1], "host") == 0;
@@ -86,5 +103,6 @@ int main(int argc, char **argv)
         run_random(&random, (memory_kind_t) (i % kinds), (memory_kind_t) (i / kinds % kinds));
     }
     run_crowd(&random, kinds, host_only ? 700 : 60);
+    run_every_short_size();
     return MPI_Finalize();
 }

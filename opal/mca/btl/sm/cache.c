@@ -1,8 +1,8 @@
-/* Spends a sender's idle turns on moving cache lines to where they will be needed next.
+/* Moves the ring's cache lines to where they will be needed next, mostly in a sender's idle turns.
  *
- * The frame just sent is pushed out to the shared cache, from where the reader gets it sooner than
- * from our core. Then the lines for another like it are claimed for writing. Both take longer than
- * they save in a rank that has more to send, which is why they wait for an idle turn.
+ * What was just sent is pushed out to the shared cache, from where the reader gets it sooner than
+ * from our core. Then the lines for as much again are claimed for writing. For more than a few
+ * lines, both take longer than they save in a rank that has more to send.
  */
 
 #include "opal/mca/btl/sm/sm.h"
@@ -10,34 +10,60 @@
 #include "opal/util/cache_line.h"
 
 enum {
-    LONGEST_DEMOTED = 4608, /* the reader of a longer frame overtakes us */
-    LONGEST_CLAIMED = 8192,
+    LONGEST_TENDED_AT_ONCE = 1088,
+    LONGEST_DEMOTED = 4608, /* the reader of more overtakes us */
+    LONGEST_CLAIMED = 17 << 10,
     BYTES_A_TURN = 16 * OPAL_CACHE_LINE,
+    FRAMES_CLAIMED_AHEAD = 4,
 };
 
-sm_recent_t sm_recent;
+sm_burst_t sm_burst;
+
+static void demote(const sm_cursor_t *out, uint32_t start, uint32_t length)
+{
+    for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
+        opal_cache_demote(out->ring + ((start + at) & out->ring_mask));
+    }
+}
+
+static void claim_if_free(const sm_peer_t *peer, uint32_t start, uint32_t length)
+{
+    if ((int32_t) (peer->byte_limit - (start + length)) < 0) {
+        return;
+    }
+    for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
+        opal_cache_claim(peer->out.ring + ((start + at) & peer->out.ring_mask));
+    }
+}
+
+void sm_note_long_frame(sm_peer_t *peer, uint32_t start)
+{
+    uint32_t length = peer->out.bytes - start;
+    bool at_once = length <= LONGEST_TENDED_AT_ONCE;
+    if (sm_burst.peer == peer && !sm_burst.over) {
+        if (at_once) {
+            claim_if_free(peer, peer->out.bytes + FRAMES_CLAIMED_AHEAD * length, length);
+        }
+        return;
+    }
+    sm_burst = (sm_burst_t){.peer = peer, .start = start, .tended = at_once ? length : 0};
+    demote(&peer->out, start, sm_burst.tended);
+}
 
 void sm_tend_cache(void)
 {
-    sm_peer_t *peer = sm_recent.peer;
-    const sm_cursor_t *out = &peer->out;
-    uint32_t length = out->bytes - sm_recent.start;
-    uint32_t end = out->bytes + (uint32_t) opal_min_size(length, LONGEST_CLAIMED);
-    if (sm_recent.tended == 0 && length > LONGEST_DEMOTED) {
-        sm_recent.tended = length;
+    const sm_peer_t *peer = sm_burst.peer;
+    uint32_t sent = peer->out.bytes - sm_burst.start;
+    uint32_t total = sent + (uint32_t) opal_min_size(sent, LONGEST_CLAIMED);
+    uint32_t done = sent > LONGEST_DEMOTED && sm_burst.tended < sent ? sent : sm_burst.tended;
+    uint32_t step = (uint32_t) opal_min_size((done < sent ? sent : total) - done, BYTES_A_TURN);
+    if (done < sent) {
+        demote(&peer->out, sm_burst.start + done, step);
+    } else {
+        claim_if_free(peer, sm_burst.start + done, step);
     }
-    uint32_t at = sm_recent.start + sm_recent.tended;
-    bool is_free = (int32_t) (peer->byte_limit - end) >= 0;
-    for (uint32_t stop = at + BYTES_A_TURN; at != stop && at != end; at += OPAL_CACHE_LINE) {
-        const char *line = out->ring + (at & out->ring_mask);
-        if (at - sm_recent.start < length) {
-            opal_cache_demote(line);
-        } else if (is_free) {
-            opal_cache_claim(line);
-        }
-    }
-    sm_recent.tended = at - sm_recent.start;
-    if (at == end) {
-        sm_recent.peer = NULL;
+    sm_burst.tended = done + step;
+    if (sm_burst.tended == total) {
+        sm_burst.peer = NULL;
     }
 }

@@ -9,7 +9,7 @@ enum {
     FRAMES_BEFORE_WATCHING = 32, /* more than the odd barrier brings */
     /* In a burst, this many cells are on their way between the caches. */
     WRITE_AHEAD = 8,
-    READ_AHEAD = 2,
+    READ_AHEAD = 6,
 };
 
 static const opal_btl_listener_t *listener;
@@ -29,6 +29,16 @@ static sm_cell_t *cell_ahead(const sm_cursor_t *cursor, uint32_t distance)
 static sm_cell_t *next_cell(const sm_cursor_t *cursor)
 {
     return cell_ahead(cursor, 0);
+}
+
+static const char *second_line(const sm_cell_t *cell)
+{
+    return (const char *) cell + OPAL_CACHE_LINE;
+}
+
+static bool needs_second_line(size_t length)
+{
+    return length > SM_ONE_LINE_FRAME && length <= SM_SHORT_FRAME;
 }
 
 /* Writing */
@@ -88,24 +98,40 @@ static void ring_bell(sm_peer_t *peer)
     }
 }
 
-void sm_commit(opal_btl_endpoint_t *to, size_t length)
+static OPAL_ALWAYS_INLINE void publish(sm_peer_t *peer, size_t length)
 {
-    sm_peer_t *peer = (sm_peer_t *) to;
     sm_cursor_t *out = &peer->out;
     sm_cell_t *cell = next_cell(out);
-    if (length > SM_SHORT_FRAME) {
-        uint32_t position = next_position(out, length);
-        out->bytes = position + ring_space(length);
-        cell->position = position;
-        sm_recent = (sm_recent_t){.peer = peer, .start = position};
-    }
     cell->length = (uint32_t) length;
     atomic_store_explicit(&cell->number, ++out->cells, memory_order_release);
+    opal_cache_demote(cell);
     if (peer->cell_limit - out->cells > WRITE_AHEAD) {
-        opal_cache_claim(cell_ahead(out, WRITE_AHEAD));
+        const sm_cell_t *later = cell_ahead(out, WRITE_AHEAD);
+        opal_cache_claim(later);
+        if (needs_second_line(length)) {
+            opal_cache_claim(second_line(later));
+        }
     }
     if (OPAL_UNLIKELY(peer->bell_bit)) {
         ring_bell(peer);
+    }
+}
+
+static OPAL_NOINLINE void commit_long(sm_peer_t *peer, size_t length)
+{
+    uint32_t position = next_position(&peer->out, length);
+    peer->out.bytes = position + ring_space(length);
+    next_cell(&peer->out)->position = position;
+    publish(peer, length);
+    sm_note_long_frame(peer, position);
+}
+
+void sm_commit(opal_btl_endpoint_t *to, size_t length)
+{
+    if (OPAL_LIKELY(length <= SM_SHORT_FRAME)) {
+        publish((sm_peer_t *) to, length);
+    } else {
+        commit_long((sm_peer_t *) to, length);
     }
 }
 
@@ -124,7 +150,11 @@ static OPAL_NOINLINE void read_frames(sm_peer_t *peer)
     uint32_t last = in->cells + in->cell_mask + 1;
     do {
         const sm_cell_t *cell = next_cell(in);
-        __builtin_prefetch(cell_ahead(in, READ_AHEAD));
+        const sm_cell_t *later = cell_ahead(in, READ_AHEAD);
+        __builtin_prefetch(later);
+        if (needs_second_line(cell->length)) {
+            __builtin_prefetch(second_line(later));
+        }
         if (OPAL_LIKELY(cell->length <= SM_SHORT_FRAME)) {
             listener->deliver(&peer->endpoint, cell->frame, cell->length);
         } else {
@@ -167,6 +197,8 @@ static int sm_poll(void)
 {
     int activity = 0;
     for (int i = 0; i < watched_count; i++) {
+        /* So that a frame's two lines travel at the same time. */
+        __builtin_prefetch(second_line(next_cell(&watched[i]->in)));
         if (has_frame(&watched[i]->in)) {
             read_frames(watched[i]);
             activity = 1;
@@ -176,7 +208,8 @@ static int sm_poll(void)
         answer_bell();
         activity = 1;
     }
-    if (sm_recent.peer && !activity) {
+    sm_burst.over = true;
+    if (sm_burst.peer && !activity) {
         sm_tend_cache();
     }
     return activity;

@@ -2,7 +2,7 @@
  *
  * Each process owns one sparse segment: a lobby, then mailboxes. On first contact a sender takes
  * the next mailbox and maps it, with no help from the owner. A mailbox has one writer and one
- * reader. It is a ring of cells, each a cache line that holds a short frame, and a ring of bytes
+ * reader. It is a ring of cells, each two cache lines that hold a short frame, and a ring of bytes
  * for longer ones.
  *
  * A sender rings the lobby's bell after each frame, until the owner begins to watch its mailbox.
@@ -16,7 +16,11 @@
 /* Processors fetch cache lines in pairs, so what different sides write lies this far apart. */
 #define SM_APART _Alignas(2 * OPAL_CACHE_LINE)
 
-enum { SM_SHORT_FRAME = OPAL_CACHE_LINE - 8, SM_BELL_BITS = 64 };
+enum {
+    SM_ONE_LINE_FRAME = OPAL_CACHE_LINE - 8, /* leaves its cell's second line alone */
+    SM_SHORT_FRAME = SM_ONE_LINE_FRAME + OPAL_CACHE_LINE,
+    SM_BELL_BITS = 64,
+};
 
 /* How to reach a process. Offered through the launcher, and left in each mailbox that it takes. */
 typedef struct sm_address {
@@ -80,15 +84,19 @@ extern sm_lobby_t *sm_lobby;
 
 /* cache.c */
 
-/* The latest long frame that we sent. */
-typedef struct sm_recent {
+/* The long frames that we last sent to one peer with no poll between them. */
+typedef struct sm_burst {
     sm_peer_t *peer; /* NULL once there is nothing left to do for it */
     uint32_t start, tended;
-} sm_recent_t;
+    bool over;
+} sm_burst_t;
 
-extern sm_recent_t sm_recent;
+extern sm_burst_t sm_burst;
 
-/* Does a little for `sm_recent`, which has a peer. */
+/* A frame from `start` to the end of what we have written has just been sent. */
+void sm_note_long_frame(sm_peer_t *peer, uint32_t start);
+
+/* Does a little for `sm_burst`, which has a peer and is over. */
 void sm_tend_cache(void);
 
 /* component.c */
