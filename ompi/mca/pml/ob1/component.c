@@ -9,9 +9,9 @@
 ob1_settings_t ob1_settings;
 
 static const opal_param_t params[] = {
-    {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "4k",
-     "Smallest part into which a message through shared memory is cut; an "
-     "eighth of this if it has to be packed",
+    {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "8k",
+     "Smallest part into which a message through shared memory is cut; a "
+     "sixteenth of this if it has to be packed",
      .minimum = 512, .maximum = 1 << 20},
     {"pipeline_depth", OPAL_PARAM_INT, &ob1_settings.pipeline_depth, "16",
      "Parts into which a message through shared memory is cut, so that both ranks copy at once",

@@ -77,6 +77,7 @@ typedef struct ob1_send {
     ob1_peer_t *peer;
     bool cancellable, cancelled;
     bool impatient; /* to be withdrawn and buffered unless it is matched soon */
+    bool readable;  /* counted in ob1_readable_sends */
     bool claimed;   /* from a receiver that could have made the copy itself */
 } ob1_send_t;
 
@@ -167,6 +168,9 @@ bool ob1_ticket_claim(_Atomic uint32_t *claims, uint32_t ticket);
 void ob1_peers_close(void);
 
 /* send.c */
+
+/* How many unanswered sends have given their receiver a host address to read from. */
+extern size_t ob1_readable_sends;
 
 int ob1_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope);
 int ob1_start_send(const opal_buffer_t *buffer, const ompi_envelope_t *envelope,

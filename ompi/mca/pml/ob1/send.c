@@ -21,6 +21,8 @@ typedef struct eager {
     bool begun;
 } eager_t;
 
+size_t ob1_readable_sends;
+
 static opal_pool_t requests = {.item_size = sizeof(send_request_t)};
 
 static ob1_match_frame_t match_frame(ob1_kind_t kind, const ompi_envelope_t *envelope, size_t bytes)
@@ -135,6 +137,8 @@ static void announce(ob1_send_t *send)
         frame.head.offer = OB1_OFFER_ADDRESS;
         extra = sizeof frame.address;
         frame.address = (uintptr_t) opal_buffer_first_byte(buffer);
+        send->readable = true;
+        ob1_readable_sends++;
     } else if (to->process && ob1_make_device_offer(send, &frame.device)) {
         frame.head.offer = OB1_OFFER_DEVICE;
         extra = sizeof frame.device;
@@ -168,7 +172,8 @@ static void begin(ob1_send_t *send, void (*done)(opal_work_t *work))
 
 void ob1_send_answered(ob1_send_t *send, int error)
 {
-    send->cancellable = false;
+    ob1_readable_sends -= send->readable;
+    send->readable = send->cancellable = false;
     opal_work_drop(&send->work, error);
 }
 

@@ -111,14 +111,20 @@ static void read_with_help(ob1_receive_t *receive, uint64_t send, uint64_t addre
     opal_defer(&settling);
 }
 
+/* If we are sending too, this is likely an exchange, in which the sender has its own copy to make.
+ * Halves would then only add to the system calls. */
+static bool wants_help(size_t bytes)
+{
+    return bytes >= ob1_settings.shared_copy_from && ob1_readable_sends == 0;
+}
+
 void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address)
 {
     ob1_peer_t *peer = receive->peer;
     size_t bytes = receive->status.bytes;
     bool can_read =
         opal_buffer_is_plain_host(&receive->buffer) && can_reach(peer, peer->from->process);
-    uint32_t ticket =
-        can_read && bytes >= ob1_settings.shared_copy_from ? ob1_ticket_issue(peer) : 0;
+    uint32_t ticket = can_read && wants_help(bytes) ? ob1_ticket_issue(peer) : 0;
     if (ticket) {
         read_with_help(receive, send, address, ticket);
     } else {
