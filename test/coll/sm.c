@@ -1,5 +1,6 @@
 /* What is special to coll/sm on the host: the order of its reductions under every method, ranks
- * that run ahead, blocks that are too long, threads, and the cost of many communicators.
+ * that run ahead, blocks that are too long, ranks that differ in taking a shortcut, threads, and
+ * the cost of many communicators.
  *
  * run: -n 3 -- defaults
  * run: -n 4 -- slices
@@ -110,6 +111,33 @@ static void check_truncation(int count)
     CHECK_EQUAL(values[0], 0);
 }
 
+/* Rank `spaced` receives into every other int, so it cannot take the short way with the rest. */
+static void check_short_exchanges(int count, int spaced)
+{
+    enum { ROOM = 256 };
+    int out[ROOM];
+    int in[2][ROOM] = {0};
+    int step = rank == spaced ? 2 : 1;
+    MPI_Datatype item;
+    MPI_Type_create_resized(MPI_INT, 0, step * (MPI_Aint) sizeof(int), &item);
+    MPI_Type_commit(&item);
+    for (int i = 0; i < ROOM; i++) {
+        out[i] = 1000 * rank + i + 1;
+    }
+    MPI_Alltoall(out, count, MPI_INT, in[0], count, item, MPI_COMM_WORLD);
+    MPI_Allgather(out, count, MPI_INT, in[1], count, item, MPI_COMM_WORLD);
+    MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, count, MPI_INT, MPI_COMM_WORLD);
+    for (int i = 0; i < ROOM; i++) {
+        int index = i / step;
+        bool filled = i % step == 0 && index < ranks * count;
+        int gathered = 1000 * (index / count) + index % count + 1;
+        CHECK_EQUAL(in[0][i], filled ? gathered + rank * count : 0);
+        CHECK_EQUAL(in[1][i], filled ? gathered : 0);
+        CHECK(!filled || out[index] == in[0][i]);
+    }
+    MPI_Type_free(&item);
+}
+
 static void *sum_repeatedly(void *comm)
 {
     float terms[3000];
@@ -192,6 +220,10 @@ int main(int argc, char **argv)
         check_order_of_sums(counts[i]);
         check_running_ahead(counts[i]);
         check_truncation(counts[i] + (counts[i] == 1));
+    }
+    for (int count = 1; count < 32; count++) {
+        check_short_exchanges(count, MPI_PROC_NULL);
+        check_short_exchanges(count, count % ranks);
     }
     check_threads();
     if (strcmp(argv[1], "defaults") == 0) {

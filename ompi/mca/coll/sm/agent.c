@@ -269,5 +269,9 @@ int coll_sm_act(const plan_t *plan)
     free(agenda.mappings);
     free(agenda.latest);
     free(agenda.steps);
-    return agreed ? coll_sm_conclude(team, error) : OMPI_COLL_PASS;
+    if (!agreed) {
+        return OMPI_COLL_PASS;
+    }
+    coll_sm_report(team, error);
+    return coll_sm_conclude(team, error);
 }

@@ -92,11 +92,15 @@ int coll_sm_check_lengths(const plan_t *plan)
     return MPI_SUCCESS;
 }
 
-/* Publishes the post that was begun, and returns the first rank whose value is not zero, or -1. */
-static int poll_ranks(team_t *team, uint64_t value)
+static void publish_value(team_t *team, uint64_t value)
 {
     team_next_post(team)->length = value;
     team_publish(team);
+}
+
+/* The first rank whose value is not zero, or -1. */
+static int poll_ranks(team_t *team)
+{
     team_await_all(team);
     for (int rank = 0; rank < team->size; rank++) {
         if (team_post(team, team->round, rank)->length) {
@@ -109,10 +113,11 @@ static int poll_ranks(team_t *team, uint64_t value)
 bool coll_sm_vote(team_t *team, bool ready)
 {
     team_begin(team, 0);
-    return poll_ranks(team, !ready) < 0;
+    publish_value(team, !ready);
+    return poll_ranks(team) < 0;
 }
 
-int coll_sm_conclude(team_t *team, int error)
+void coll_sm_report(team_t *team, int error)
 {
     enum { TEXT_SIZE = 400 };
     size_t size = error && team_has_room(team, TEXT_SIZE) ? TEXT_SIZE : POST_CAPACITY;
@@ -120,7 +125,12 @@ int coll_sm_conclude(team_t *team, int error)
     if (error) {
         snprintf(text, size, "%s", opal_error_text(error));
     }
-    int failed = poll_ranks(team, error ? (uint64_t) opal_error_kind(error) : 0);
+    publish_value(team, error ? (uint64_t) opal_error_kind(error) : 0);
+}
+
+int coll_sm_conclude(team_t *team, int error)
+{
+    int failed = poll_ranks(team);
     if (error || failed < 0) {
         return error;
     }

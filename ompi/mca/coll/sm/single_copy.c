@@ -84,10 +84,10 @@ static int move(const plan_t *plan, uint32_t round, int source, int destination)
                         (void *) (uintptr_t) (to + written), from + written, bytes - written);
 }
 
-static int move_all(const plan_t *plan, uint32_t round)
+static int move_others(const plan_t *plan, uint32_t round)
 {
     const team_t *team = plan->team;
-    int error = move(plan, round, team->rank, team->rank);
+    int error = MPI_SUCCESS;
     for (int step = 1; step < team->size && !error; step++) {
         int peer = (team->rank + step) % team->size;
         error = move(plan, round, team->rank, peer);
@@ -155,8 +155,15 @@ int coll_sm_single_copy_run(const plan_t *plan)
         return OMPI_COLL_PASS;
     }
     opal_unlock();
-    int error = plan->call->op ? reduce_share(plan, round) : move_all(plan, round);
+    int error = plan->call->op ? reduce_share(plan, round) : move_others(plan, round);
     opal_lock();
+    coll_sm_report(team, error);
+    /* Nobody waits for our own block, and copying it fills the time until the others report. */
+    if (!plan->call->op) {
+        opal_unlock();
+        move(plan, round, team->rank, team->rank);
+        opal_lock();
+    }
     if (plan->longest[RECEIVE] > 0) {
         opal_path_count(OPAL_PATH_SINGLE_COPY, coll_sm_side_bytes(plan->sides[RECEIVE]));
     }

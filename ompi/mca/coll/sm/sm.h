@@ -206,7 +206,10 @@ int coll_sm_check_lengths(const plan_t *plan);
 /* A round in which each rank says whether it can go on. True if all can. */
 bool coll_sm_vote(team_t *team, bool ready);
 
-/* The last round, after which nobody touches our buffers. Returns any rank's error. */
+/* Opens the last round: we have finished with the others' buffers. */
+void coll_sm_report(team_t *team, int error);
+
+/* Ends that round, after which nobody touches ours. Returns any rank's error. */
 int coll_sm_conclude(team_t *team, int error);
 
 /* single_copy.c */

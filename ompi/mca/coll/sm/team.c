@@ -77,25 +77,6 @@ bool coll_sm_team_grow(team_t *team, size_t bytes)
     return true;
 }
 
-void coll_sm_team_tend_slots(const team_t *team)
-{
-    /* Beyond these, or with several readers of a demoted slot, it costs more than it saves. */
-    enum { MOST_DEMOTED = 4 << 10, MOST_CLAIMED = 8 << 10 };
-    size_t bytes = team->payload_size;
-    if (team->size == 2 && bytes <= MOST_DEMOTED) {
-        const char *published = team_slot(team, team->round, team->rank);
-        for (size_t at = 0; at < bytes; at += OPAL_CACHE_LINE) {
-            opal_cache_demote(published + at);
-        }
-    }
-    if (bytes <= MOST_CLAIMED) {
-        const char *next = team_slot(team, team->round + 1, team->rank);
-        for (size_t at = 0; at < bytes; at += OPAL_CACHE_LINE) {
-            opal_cache_claim(next + at);
-        }
-    }
-}
-
 static void describe(const void *subject, char *text, size_t size)
 {
     const struct awaited *awaited = subject;
@@ -120,6 +101,9 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end)
     struct awaited awaited = {.team = team, .rank = first};
     opal_waiter_t waiter = {.describe = describe, .subject = &awaited};
     while ((awaited.rank = first_missing(team, round, awaited.rank, end)) < end) {
+        if (team_needs_tending(team)) {
+            coll_sm_team_tend(team);
+        }
         opal_wait_step(&waiter);
     }
     opal_wait_end(&waiter);

@@ -30,6 +30,13 @@ typedef struct post {
     };
 } post_t;
 
+/* What is left to do for the cache lines of the slot that opened a collective. */
+typedef struct tending {
+    uint32_t round;
+    size_t to_demote, to_claim; /* bytes, in this order; each is zeroed once it is `done` */
+    size_t done;
+} tending_t;
+
 typedef struct team {
     ompi_comm_t *comm;
     int rank, size;
@@ -43,6 +50,7 @@ typedef struct team {
     size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
     bool reaches_all; /* every rank can reach every other by single copy */
     bool crowded;     /* some rank has to share its processor */
+    tending_t tending;
     opal_segment_t segment;
 } team_t;
 
@@ -59,8 +67,16 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
 /* Waits until a rank has taken so many steps within the current round. */
 void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps);
 
-/* Moves the cache lines of a small slot that we have just published, and of the next like it. */
-void coll_sm_team_tend_slots(const team_t *team);
+/* Sets `tending` for the slot that we have just published. Waits then work it off. */
+void coll_sm_team_plan_tending(team_t *team);
+
+/* Does a little of it. */
+void coll_sm_team_tend(team_t *team);
+
+static inline bool team_needs_tending(const team_t *team)
+{
+    return team->tending.to_claim > 0;
+}
 
 static inline bool team_has_room(team_t *team, size_t bytes)
 {
@@ -129,9 +145,12 @@ static inline void team_offer(team_t *team, int kind, uint8_t methods, size_t le
     post->length = length;
     team_publish(team);
     /* A fast peer may poll the very next post, and would take its line back. */
-    opal_cache_claim(team_post(team, team->round + 2, team->rank));
+    const char *later = (const char *) team_post(team, team->round + 2, team->rank);
+    opal_cache_claim(later);
     if (team->payload_size > POST_CAPACITY) {
-        coll_sm_team_tend_slots(team);
+        coll_sm_team_plan_tending(team);
+    } else if (offsetof(post_t, payload) + team->payload_size > OPAL_CACHE_LINE) {
+        opal_cache_claim(later + OPAL_CACHE_LINE);
     }
     /* Otherwise a rank that never has to wait would never serve anything else. */
     if (++team->offers % OFFERS_BETWEEN_TURNS == 0) {
