@@ -10,8 +10,9 @@
 #include "opal/util/cache_line.h"
 
 enum {
-    LONGEST_TENDED_AT_ONCE = 1088,
+    LONGEST_DEMOTED_AT_ONCE = 2560,
     LONGEST_DEMOTED = 4608, /* the reader of more overtakes us */
+    LONGEST_CLAIMED_AT_ONCE = 4608,
     LONGEST_CLAIMED = 17 << 10,
     BYTES_A_TURN = 16 * OPAL_CACHE_LINE,
     FRAMES_CLAIMED_AHEAD = 4,
@@ -39,15 +40,13 @@ static void claim_if_free(const sm_peer_t *peer, uint32_t start, uint32_t length
 void sm_note_long_frame(sm_peer_t *peer, uint32_t start)
 {
     uint32_t length = peer->out.bytes - start;
-    bool at_once = length <= LONGEST_TENDED_AT_ONCE;
-    if (sm_burst.peer == peer && !sm_burst.over) {
-        if (at_once) {
-            claim_if_free(peer, peer->out.bytes + FRAMES_CLAIMED_AHEAD * length, length);
-        }
-        return;
+    if (sm_burst.peer != peer || sm_burst.over) {
+        uint32_t at_once = length <= LONGEST_DEMOTED_AT_ONCE ? length : 0;
+        sm_burst = (sm_burst_t){.peer = peer, .start = start, .tended = at_once};
+        demote(&peer->out, start, at_once);
+    } else if (length <= LONGEST_CLAIMED_AT_ONCE) {
+        claim_if_free(peer, peer->out.bytes + FRAMES_CLAIMED_AHEAD * length, length);
     }
-    sm_burst = (sm_burst_t){.peer = peer, .start = start, .tended = at_once ? length : 0};
-    demote(&peer->out, start, sm_burst.tended);
 }
 
 void sm_tend_cache(void)

@@ -105,6 +105,9 @@ static OPAL_ALWAYS_INLINE void publish(sm_peer_t *peer, size_t length)
     cell->length = (uint32_t) length;
     atomic_store_explicit(&cell->number, ++out->cells, memory_order_release);
     opal_cache_demote(cell);
+    if (needs_second_line(length)) {
+        opal_cache_demote(second_line(cell));
+    }
     if (peer->cell_limit - out->cells > WRITE_AHEAD) {
         const sm_cell_t *later = cell_ahead(out, WRITE_AHEAD);
         opal_cache_claim(later);
