@@ -14,7 +14,7 @@
 #include <string.h>
 
 typedef struct ob1_settings {
-    size_t least_fragment;
+    size_t least_fragment, least_packed_fragment;
     int pipeline_depth;
     size_t shared_copy_from;
     int takeover_after, buffer_after;

@@ -31,7 +31,8 @@ size_t ob1_fragment_size(const ob1_peer_t *peer, const opal_buffer_t *buffer, si
         return largest;
     }
     size_t share = opal_buffer_bytes(buffer) / (size_t) ob1_settings.pipeline_depth;
-    size_t least = ob1_settings.least_fragment / (opal_buffer_is_contiguous(buffer) ? 1 : 16);
+    size_t least = opal_buffer_is_contiguous(buffer) ? ob1_settings.least_fragment
+                                                     : ob1_settings.least_packed_fragment;
     share = opal_round_up(opal_max_size(share, least), OPAL_CACHE_LINE);
     return opal_min_size(share, largest);
 }
