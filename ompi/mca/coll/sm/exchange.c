@@ -78,7 +78,8 @@ static int deliver(const opal_buffer_t *block, range_t slice, const char *data, 
         return opal_copy(block, slice.start, &packed, 0, slice.length);
     }
     if (opal_buffer_is_contiguous(block)) {
-        coll_sm_deliver(opal_buffer_first_byte(block) + slice.start, data, slice.length, total);
+        coll_sm_deliver(opal_buffer_first_byte(block) + slice.start, data, slice.length, total,
+                        NULL);
     } else {
         opal_unpack_host(block, slice.start, data, slice.length);
     }

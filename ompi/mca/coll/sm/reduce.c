@@ -164,6 +164,20 @@ static void reduce_round_ring(const plan_t *plan, const struct slicing *slicing,
     }
 }
 
+/* The input that we read next after collecting from `worker`. After our own result we post a slice,
+ * and after the last we reduce one. */
+static const char *upcoming_input(const plan_t *plan, const struct slicing *slicing, int worker,
+                                  size_t offset)
+{
+    const team_t *team = plan->team;
+    if (worker != team->rank && worker != neighbour(team, -1)) {
+        return NULL;
+    }
+    range_t share = share_of(plan, neighbour(team, worker == team->rank ? -1 : -2));
+    range_t piece = range_slice(share, offset + slicing->slice, slicing->slice);
+    return piece.length > 0 ? input_of(plan) + piece.start : NULL;
+}
+
 static void collect(const plan_t *plan, const struct slicing *slicing, uint32_t round, int worker,
                     size_t offset)
 {
@@ -171,7 +185,7 @@ static void collect(const plan_t *plan, const struct slicing *slicing, uint32_t 
     if (plan->sides[RECEIVE] && piece.length > 0) {
         coll_sm_deliver(output_of(plan) + (plan->personal ? offset : piece.start),
                         result_of(plan->team, slicing, round, worker), piece.length,
-                        plan->longest[RECEIVE]);
+                        plan->longest[RECEIVE], upcoming_input(plan, slicing, worker, offset));
     }
 }
 

@@ -73,7 +73,7 @@ static int move(const plan_t *plan, uint32_t round, int source, int destination)
     size_t written = written_bytes(plan, bytes);
     if (source == destination) {
         coll_sm_deliver((void *) (uintptr_t) to, (void *) (uintptr_t) from, bytes,
-                        bytes * (size_t) plan->sides[RECEIVE]->block_count);
+                        bytes * (size_t) plan->sides[RECEIVE]->block_count, NULL);
         return MPI_SUCCESS;
     }
     if (source == team->rank) {

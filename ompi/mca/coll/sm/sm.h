@@ -150,8 +150,10 @@ int coll_sm_reduce_run(const plan_t *plan);
 
 /* streaming.c */
 
-/* As memcpy, but around the cache if this is a piece of a `total` that would not fit there. */
-void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total);
+/* As memcpy, but around the cache if this is a piece of a `total` that would not fit there. Such a
+ * copy has time to fetch as many bytes at `upcoming`, which may be NULL and need not be readable.
+ */
+void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total, const void *upcoming);
 
 /* direct.c: what the two methods that reach into peers' buffers have in common */
 

@@ -7,22 +7,30 @@
 #include <emmintrin.h>
 
 /* Whole cache lines, to an aligned address. */
-static void stream_lines(char *to, const char *from, size_t bytes)
+static void stream_lines(char *to, const char *from, size_t bytes, const char *upcoming)
 {
-    for (size_t at = 0; at < bytes; at += sizeof(__m128i)) {
-        _mm_stream_si128((void *) (to + at), _mm_loadu_si128((const void *) (from + at)));
+    enum { INTO_SECOND_LEVEL = 2 };
+    for (size_t line = 0; line < bytes; line += OPAL_CACHE_LINE) {
+        if (upcoming) {
+            __builtin_prefetch(upcoming + line, 0, INTO_SECOND_LEVEL);
+        }
+#pragma GCC unroll 4
+        for (size_t part = 0; part < OPAL_CACHE_LINE; part += sizeof(__m128i)) {
+            _mm_stream_si128((void *) (to + line + part),
+                             _mm_loadu_si128((const void *) (from + line + part)));
+        }
     }
     _mm_sfence();
 }
 #else
 /* Arm cores notice a run of whole lines by themselves. */
-static void stream_lines(char *to, const char *from, size_t bytes)
+static void stream_lines(char *to, const char *from, size_t bytes, OPAL_UNUSED const char *upcoming)
 {
     memcpy(to, from, bytes);
 }
 #endif
 
-void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total)
+void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total, const void *upcoming)
 {
     if (total < coll_sm_settings.streaming_minimum || bytes < OPAL_CACHE_LINE) {
         memcpy(to, from, bytes);
@@ -31,6 +39,6 @@ void coll_sm_deliver(void *to, const void *from, size_t bytes, size_t total)
     size_t head = -(uintptr_t) to % OPAL_CACHE_LINE;
     size_t tail = head + (bytes - head) / OPAL_CACHE_LINE * OPAL_CACHE_LINE;
     memcpy(to, from, head);
-    stream_lines((char *) to + head, (const char *) from + head, tail - head);
+    stream_lines((char *) to + head, (const char *) from + head, tail - head, upcoming);
     memcpy((char *) to + tail, (const char *) from + tail, bytes - tail);
 }

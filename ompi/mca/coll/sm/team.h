@@ -30,6 +30,16 @@ typedef struct post {
     };
 } post_t;
 
+static inline bool post_needs_second_line(size_t bytes)
+{
+    return offsetof(post_t, payload) + bytes > OPAL_CACHE_LINE && bytes <= POST_CAPACITY;
+}
+
+static inline const char *post_second_line(const post_t *post)
+{
+    return (const char *) post + OPAL_CACHE_LINE;
+}
+
 /* What is left to do for the cache lines of the slot that opened a collective. */
 typedef struct tending {
     uint32_t round;
@@ -119,8 +129,14 @@ static inline char *team_begin(team_t *team, size_t bytes)
         /* Looking at a later round than we must saves looking again for a while. */
         coll_sm_team_await(team, round - 2, 0, team->size);
     }
+    /* Readers that poll the post have taken its lines, and a store would ask for them later. */
+    post_t *post = team_post(team, round, team->rank);
+    if (post_needs_second_line(bytes)) {
+        opal_cache_claim(post_second_line(post));
+    }
+    opal_cache_claim(post);
     team->payload_size = bytes;
-    team_post(team, round, team->rank)->in_slot = in_slot;
+    post->in_slot = in_slot;
     return team_payload(team, round, team->rank);
 }
 
@@ -145,12 +161,13 @@ static inline void team_offer(team_t *team, int kind, uint8_t methods, size_t le
     post->length = length;
     team_publish(team);
     /* A fast peer may poll the very next post, and would take its line back. */
-    const char *later = (const char *) team_post(team, team->round + 2, team->rank);
+    const post_t *later = team_post(team, team->round + 2, team->rank);
     opal_cache_claim(later);
-    if (team->payload_size > POST_CAPACITY) {
+    if (post_needs_second_line(team->payload_size)) {
+        opal_cache_demote(post_second_line(post));
+        opal_cache_claim(post_second_line(later));
+    } else if (team->payload_size > POST_CAPACITY) {
         coll_sm_team_plan_tending(team);
-    } else if (offsetof(post_t, payload) + team->payload_size > OPAL_CACHE_LINE) {
-        opal_cache_claim(later + OPAL_CACHE_LINE);
     }
     /* Otherwise a rank that never has to wait would never serve anything else. */
     if (++team->offers % OFFERS_BETWEEN_TURNS == 0) {
