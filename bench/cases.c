@@ -89,6 +89,30 @@ static float from_partner(size_t index)
     return source_value(partner(), index);
 }
 
+/* As in most programs, the sender has just written the message and the receiver goes on to read it.
+ * Otherwise the source stays in the receiver's cache from one step to the next. */
+static void fresh_ping_pong(void)
+{
+    size_t count = (size_t) workload.count;
+    float *out = workload.source + count;
+    float *in = workload.result + count;
+    for (int turn = 0; turn < 2; turn++) {
+        if (goes_first() == (turn == 0)) {
+            copy_floats(out, workload.source, count);
+            MPI_Send(out, workload.count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(in, workload.count, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+            copy_floats(workload.result, in, count);
+        }
+    }
+}
+
+static float twice_from_partner(size_t index)
+{
+    return from_partner(index % (size_t) workload.count);
+}
+
 static void window(void)
 {
     MPI_Request requests[WINDOW];
@@ -290,6 +314,14 @@ const bench_case_t bench_cases[] = {
      .messages = 1,
      .span = 1,
      .sizes = {512 << 10}},
+    {.name = "fresh",
+     .step = fresh_ping_pong,
+     .expected = twice_from_partner,
+     .messages = 2,
+     .span = 2,
+     .in_pairs = true,
+     .on_request = true,
+     .sizes = {4 << 10, 16 << 10, 64 << 10}},
     {.name = "face_by_hand",
      .step = face_by_hand,
      .expected = on_face,
