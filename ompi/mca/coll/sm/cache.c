@@ -6,7 +6,18 @@
 #include "ompi/mca/coll/sm/team.h"
 
 /* Beyond these, or with several readers of a demoted slot, it costs more than it saves. */
-enum { MOST_DEMOTED = 4 << 10, MOST_CLAIMED = 8 << 10, BYTES_A_STEP = 16 * OPAL_CACHE_LINE };
+enum { MOST_DEMOTED = 4 << 10, MOST_CLAIMED = 8 << 10, MOST_CLAIMED_AT_ONCE = 4 << 10 };
+enum { BYTES_A_STEP = 16 * OPAL_CACHE_LINE };
+
+/* The stores of a short copy would ask for them one at a time. */
+void coll_sm_team_claim_slot(const team_t *team)
+{
+    const char *slot = team_slot(team, team->round + 1, team->rank);
+    size_t bytes = team->payload_size <= MOST_CLAIMED_AT_ONCE ? team->payload_size : 0;
+    for (size_t at = 0; at < bytes; at += OPAL_CACHE_LINE) {
+        opal_cache_claim(slot + at);
+    }
+}
 
 void coll_sm_team_plan_tending(team_t *team)
 {

@@ -77,6 +77,9 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
 /* Waits until a rank has taken so many steps within the current round. */
 void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps);
 
+/* Asks for the lines of the slot that we are about to fill. */
+void coll_sm_team_claim_slot(const team_t *team);
+
 /* Sets `tending` for the slot that we have just published. Waits then work it off. */
 void coll_sm_team_plan_tending(team_t *team);
 
@@ -129,15 +132,18 @@ static inline char *team_begin(team_t *team, size_t bytes)
         /* Looking at a later round than we must saves looking again for a while. */
         coll_sm_team_await(team, round - 2, 0, team->size);
     }
+    team->payload_size = bytes;
+    if (in_slot) {
+        coll_sm_team_claim_slot(team);
+        return team_slot(team, round, team->rank);
+    }
     /* Readers that poll the post have taken its lines, and a store would ask for them later. */
     post_t *post = team_post(team, round, team->rank);
     if (post_needs_second_line(bytes)) {
         opal_cache_claim(post_second_line(post));
     }
     opal_cache_claim(post);
-    team->payload_size = bytes;
-    post->in_slot = in_slot;
-    return team_payload(team, round, team->rank);
+    return post->payload;
 }
 
 static inline post_t *team_next_post(const team_t *team)
@@ -148,6 +154,7 @@ static inline post_t *team_next_post(const team_t *team)
 static inline void team_publish(team_t *team)
 {
     post_t *post = team_next_post(team);
+    post->in_slot = team->payload_size > POST_CAPACITY;
     atomic_store_explicit(&post->round, ++team->round, memory_order_release);
 }
 
@@ -156,6 +163,7 @@ static inline void team_offer(team_t *team, int kind, uint8_t methods, size_t le
 {
     enum { OFFERS_BETWEEN_TURNS = 8 };
     post_t *post = team_next_post(team);
+    opal_cache_claim(post);
     post->kind = (uint8_t) kind;
     post->methods = methods;
     post->length = length;

@@ -1,8 +1,9 @@
-/* Moves the ring's cache lines to where they will be needed next, mostly in a sender's idle turns.
+/* Moves the ring's cache lines to where they will be needed next.
  *
- * What was just sent is pushed out to the shared cache, from where the reader gets it sooner than
- * from our core. Then the lines for as much again are claimed for writing. For more than a few
- * lines, both take longer than they save in a rank that has more to send.
+ * A line is claimed before we write it, because stores would ask for their lines one at a time. A
+ * frame that is sent is pushed out to the shared cache, from where the reader gets it sooner than
+ * from our core. That costs us more than it saves the reader, so it pays only if we have nothing
+ * else to send. Idle turns then claim the lines for as much again.
  */
 
 #include "opal/mca/btl/sm/sm.h"
@@ -10,41 +11,51 @@
 #include "opal/util/cache_line.h"
 
 enum {
-    LONGEST_DEMOTED_AT_ONCE = 2560,
-    LONGEST_DEMOTED = 4608, /* the reader of more overtakes us */
-    LONGEST_CLAIMED_AT_ONCE = 4608,
-    LONGEST_CLAIMED = 17 << 10,
+    LONGEST_TENDED_FRAME = 4608,
+    LONGEST_CLAIMED_BURST = 17 << 10,
     BYTES_A_TURN = 16 * OPAL_CACHE_LINE,
     FRAMES_CLAIMED_AHEAD = 4,
 };
 
-sm_burst_t sm_burst;
+sm_burst_t sm_burst = {.over = true};
 
-static void demote(const sm_cursor_t *out, uint32_t start, uint32_t length)
+static const char *line_at(const sm_peer_t *peer, uint32_t position)
 {
-    for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
-        opal_cache_demote(out->ring + ((start + at) & out->ring_mask));
-    }
+    return peer->out.ring + (position & peer->out.ring_mask);
 }
 
 static void claim_if_free(const sm_peer_t *peer, uint32_t start, uint32_t length)
 {
-    if ((int32_t) (peer->byte_limit - (start + length)) < 0) {
-        return;
-    }
-    for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
-        opal_cache_claim(peer->out.ring + ((start + at) & peer->out.ring_mask));
+    if ((int32_t) (peer->byte_limit - (start + length)) >= 0) {
+        for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
+            opal_cache_claim(line_at(peer, start + at));
+        }
     }
 }
 
-void sm_note_long_frame(sm_peer_t *peer, uint32_t start)
+static bool continues_burst(const sm_peer_t *peer)
 {
-    uint32_t length = peer->out.bytes - start;
-    if (sm_burst.peer != peer || sm_burst.over) {
-        uint32_t at_once = length <= LONGEST_DEMOTED_AT_ONCE ? length : 0;
-        sm_burst = (sm_burst_t){.peer = peer, .start = start, .tended = at_once};
-        demote(&peer->out, start, at_once);
-    } else if (length <= LONGEST_CLAIMED_AT_ONCE) {
+    return sm_burst.peer == peer && !sm_burst.over;
+}
+
+void sm_before_long_frame(const sm_peer_t *peer, uint32_t start, uint32_t length)
+{
+    if (length <= LONGEST_TENDED_FRAME) {
+        claim_if_free(peer, start, length);
+    }
+}
+
+void sm_after_long_frame(sm_peer_t *peer, uint32_t start, uint32_t length)
+{
+    bool tends = length <= LONGEST_TENDED_FRAME;
+    if (tends && sm_burst.over) {
+        for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
+            opal_cache_demote(line_at(peer, start + at));
+        }
+    }
+    if (!continues_burst(peer)) {
+        sm_burst = (sm_burst_t){.peer = peer, .start = start};
+    } else if (tends) {
         claim_if_free(peer, peer->out.bytes + FRAMES_CLAIMED_AHEAD * length, length);
     }
 }
@@ -52,17 +63,11 @@ void sm_note_long_frame(sm_peer_t *peer, uint32_t start)
 void sm_tend_cache(void)
 {
     const sm_peer_t *peer = sm_burst.peer;
-    uint32_t sent = peer->out.bytes - sm_burst.start;
-    uint32_t total = sent + (uint32_t) opal_min_size(sent, LONGEST_CLAIMED);
-    uint32_t done = sent > LONGEST_DEMOTED && sm_burst.tended < sent ? sent : sm_burst.tended;
-    uint32_t step = (uint32_t) opal_min_size((done < sent ? sent : total) - done, BYTES_A_TURN);
-    if (done < sent) {
-        demote(&peer->out, sm_burst.start + done, step);
-    } else {
-        claim_if_free(peer, sm_burst.start + done, step);
-    }
-    sm_burst.tended = done + step;
-    if (sm_burst.tended == total) {
+    size_t wanted = opal_min_size(peer->out.bytes - sm_burst.start, LONGEST_CLAIMED_BURST);
+    uint32_t step = (uint32_t) opal_min_size(wanted - sm_burst.claimed, BYTES_A_TURN);
+    claim_if_free(peer, peer->out.bytes + sm_burst.claimed, step);
+    sm_burst.claimed += step;
+    if (sm_burst.claimed == wanted) {
         sm_burst.peer = NULL;
     }
 }

@@ -65,6 +65,14 @@ static bool has_room(const sm_peer_t *peer, uint32_t end)
     return peer->out.cells != peer->cell_limit && (int32_t) (peer->byte_limit - end) >= 0;
 }
 
+static void claim_cell(const sm_cell_t *cell, size_t length)
+{
+    if (needs_second_line(length)) {
+        opal_cache_claim(second_line(cell));
+    }
+    opal_cache_claim(cell);
+}
+
 static OPAL_NOINLINE void *reserve_with_care(sm_peer_t *peer, size_t length)
 {
     const sm_cursor_t *out = &peer->out;
@@ -77,14 +85,20 @@ static OPAL_NOINLINE void *reserve_with_care(sm_peer_t *peer, size_t length)
             return NULL;
         }
     }
-    return is_short ? next_cell(out)->frame : out->ring + (position & out->ring_mask);
+    if (is_short) {
+        return next_cell(out)->frame;
+    }
+    sm_before_long_frame(peer, position, ring_space(length));
+    return out->ring + (position & out->ring_mask);
 }
 
 void *sm_reserve(opal_btl_endpoint_t *to, size_t length)
 {
     sm_peer_t *peer = (sm_peer_t *) to;
     if (OPAL_LIKELY(length <= SM_SHORT_FRAME && peer->out.cells != peer->cell_limit)) {
-        return next_cell(&peer->out)->frame;
+        sm_cell_t *cell = next_cell(&peer->out);
+        claim_cell(cell, length); /* the reader's polling has taken it back */
+        return cell->frame;
     }
     return reserve_with_care(peer, length);
 }
@@ -109,11 +123,7 @@ static OPAL_ALWAYS_INLINE void publish(sm_peer_t *peer, size_t length)
         opal_cache_demote(second_line(cell));
     }
     if (peer->cell_limit - out->cells > WRITE_AHEAD) {
-        const sm_cell_t *later = cell_ahead(out, WRITE_AHEAD);
-        opal_cache_claim(later);
-        if (needs_second_line(length)) {
-            opal_cache_claim(second_line(later));
-        }
+        claim_cell(cell_ahead(out, WRITE_AHEAD), length);
     }
     if (OPAL_UNLIKELY(peer->bell_bit)) {
         ring_bell(peer);
@@ -122,11 +132,12 @@ static OPAL_ALWAYS_INLINE void publish(sm_peer_t *peer, size_t length)
 
 static OPAL_NOINLINE void commit_long(sm_peer_t *peer, size_t length)
 {
+    opal_cache_claim(next_cell(&peer->out));
     uint32_t position = next_position(&peer->out, length);
     peer->out.bytes = position + ring_space(length);
     next_cell(&peer->out)->position = position;
     publish(peer, length);
-    sm_note_long_frame(peer, position);
+    sm_after_long_frame(peer, position, ring_space(length));
 }
 
 void sm_commit(opal_btl_endpoint_t *to, size_t length)

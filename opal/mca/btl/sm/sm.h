@@ -87,14 +87,16 @@ extern sm_lobby_t *sm_lobby;
 /* The long frames that we last sent to one peer with no poll between them. */
 typedef struct sm_burst {
     sm_peer_t *peer; /* NULL once there is nothing left to do for it */
-    uint32_t start, tended;
-    bool over;
+    uint32_t start;
+    uint32_t claimed; /* bytes beyond its end */
+    bool over;        /* there has been a poll since */
 } sm_burst_t;
 
 extern sm_burst_t sm_burst;
 
-/* A frame from `start` to the end of what we have written has just been sent. */
-void sm_note_long_frame(sm_peer_t *peer, uint32_t start);
+/* Called before a frame is written, and once it is sent, with its place in the ring. */
+void sm_before_long_frame(const sm_peer_t *peer, uint32_t start, uint32_t length);
+void sm_after_long_frame(sm_peer_t *peer, uint32_t start, uint32_t length);
 
 /* Does a little for `sm_burst`, which has a peer and is over. */
 void sm_tend_cache(void);
