@@ -59,7 +59,8 @@ static const opal_param_t params[] = {
      .type = OPAL_PARAM_SIZE,
      .storage = &coll_sm_settings.single_copy_minimum,
      .fallback = "12k",
-     .help = "Smallest block that is copied straight between the ranks' host buffers"},
+     .help = "Smallest block that is copied straight between the ranks' host buffers; twice "
+             "this for a broadcast"},
     {.name = "single_copy_reduction_limit",
      .type = OPAL_PARAM_SIZE,
      .storage = &coll_sm_settings.single_copy_reduction_limit,
@@ -112,10 +113,6 @@ static void publish_offer(const plan_t *plan, uint8_t methods, size_t length)
 /* Ranks that disagree about the call have no method in common. */
 static uint8_t common_methods(const ompi_coll_call_t *call, team_t *team)
 {
-    /* This wait is too short to do it in, and it pays all the same. */
-    while (team_needs_tending(team) && team->tending.round == team->round) {
-        coll_sm_team_tend(team);
-    }
     team_await_all(team);
     const post_t *first = team_post(team, team->round, 0);
     uint8_t methods = METHOD_ANY;

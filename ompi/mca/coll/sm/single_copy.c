@@ -16,6 +16,10 @@ static bool is_worthwhile(const plan_t *plan)
         return pair && bytes > plan->team->slot_size &&
                bytes <= coll_sm_settings.single_copy_reduction_limit;
     }
+    /* Through a slot, the root of a broadcast need not wait. */
+    if (plan->call->kind == OMPI_COLL_BCAST) {
+        return pair && bytes / 2 >= coll_sm_settings.single_copy_minimum;
+    }
     bool to_all = !plan->personal && plan->destinations.end - plan->destinations.first > 1;
     return bytes >= coll_sm_settings.single_copy_minimum && (pair || !to_all);
 }

@@ -101,8 +101,8 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end)
     struct awaited awaited = {.team = team, .rank = first};
     opal_waiter_t waiter = {.describe = describe, .subject = &awaited};
     while ((awaited.rank = first_missing(team, round, awaited.rank, end)) < end) {
-        if (team_needs_tending(team)) {
-            coll_sm_team_tend(team);
+        if (team->claimed < team->to_claim) {
+            coll_sm_team_claim_ahead(team);
         }
         opal_wait_step(&waiter);
     }

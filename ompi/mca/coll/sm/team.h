@@ -40,13 +40,6 @@ static inline const char *post_second_line(const post_t *post)
     return (const char *) post + OPAL_CACHE_LINE;
 }
 
-/* What is left to do for the cache lines of the slot that opened a collective. */
-typedef struct tending {
-    uint32_t round;
-    size_t to_demote, to_claim; /* bytes, in this order; each is zeroed once it is `done` */
-    size_t done;
-} tending_t;
-
 typedef struct team {
     ompi_comm_t *comm;
     int rank, size;
@@ -60,7 +53,7 @@ typedef struct team {
     size_t slot_used; /* the most that we have put in one, which counts against the memory limit */
     bool reaches_all; /* every rank can reach every other by single copy */
     bool crowded;     /* some rank has to share its processor */
-    tending_t tending;
+    size_t to_claim, claimed; /* bytes of our next slot */
     opal_segment_t segment;
 } team_t;
 
@@ -77,19 +70,11 @@ void coll_sm_team_await(team_t *team, uint32_t round, int first, int end);
 /* Waits until a rank has taken so many steps within the current round. */
 void coll_sm_team_await_steps(const team_t *team, int rank, uint32_t steps);
 
-/* Asks for the lines of the slot that we are about to fill. */
-void coll_sm_team_claim_slot(const team_t *team);
+/* Asks for the lines of the slot that we are about to fill, and plans as many for the next. */
+void coll_sm_team_claim_slot(team_t *team);
 
-/* Sets `tending` for the slot that we have just published. Waits then work it off. */
-void coll_sm_team_plan_tending(team_t *team);
-
-/* Does a little of it. */
-void coll_sm_team_tend(team_t *team);
-
-static inline bool team_needs_tending(const team_t *team)
-{
-    return team->tending.to_claim > 0;
-}
+/* Asks for a few of those. For a rank that has to wait. */
+void coll_sm_team_claim_ahead(team_t *team);
 
 static inline bool team_has_room(team_t *team, size_t bytes)
 {
@@ -174,8 +159,6 @@ static inline void team_offer(team_t *team, int kind, uint8_t methods, size_t le
     if (post_needs_second_line(team->payload_size)) {
         opal_cache_demote(post_second_line(post));
         opal_cache_claim(post_second_line(later));
-    } else if (team->payload_size > POST_CAPACITY) {
-        coll_sm_team_plan_tending(team);
     }
     /* Otherwise a rank that never has to wait would never serve anything else. */
     if (++team->offers % OFFERS_BETWEEN_TURNS == 0) {
