@@ -88,12 +88,19 @@ static int move(const plan_t *plan, uint32_t round, int source, int destination)
                         (void *) (uintptr_t) (to + written), from + written, bytes - written);
 }
 
+/* In each step no two ranks go to the same peer. Where they can, they meet in pairs. */
+static int peer_in_step(const team_t *team, int step)
+{
+    bool pairs_up = (team->size & (team->size - 1)) == 0;
+    return pairs_up ? team->rank ^ step : (team->rank + step) % team->size;
+}
+
 static int move_others(const plan_t *plan, uint32_t round)
 {
     const team_t *team = plan->team;
     int error = MPI_SUCCESS;
     for (int step = 1; step < team->size && !error; step++) {
-        int peer = (team->rank + step) % team->size;
+        int peer = peer_in_step(team, step);
         error = move(plan, round, team->rank, peer);
         error = error ? error : move(plan, round, peer, team->rank);
     }
