@@ -1,6 +1,7 @@
-/* A receiver offers the sender half of a long message, unless it is sending one itself.
+/* A receiver offers the sender half of a long message, but in an exchange only from a limit on.
  *
- * run: -n 2 --mca pml ob1 --mca btl self,sm
+ * run: -n 2 --mca pml ob1 --mca btl self,sm -- whole
+ * run: -n 2 --mca pml ob1 --mca btl self,sm --mca pml_ob1_shared_exchange_from 1m -- halved
  */
 #include "test/p2p/transfer.h"
 
@@ -12,7 +13,7 @@
 enum { BYTES = 1 << 20 };
 
 static const side_t host = {.kind = MEMORY_HOST};
-static ssize_t last_read;
+static ssize_t longest_read;
 
 /* The library calls this in place of the C library's. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
@@ -20,17 +21,19 @@ ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long loc
                          const struct iovec *remote, unsigned long remote_count,
                          unsigned long flags)
 {
-    last_read = syscall(SYS_process_vm_readv, pid, local, local_count, remote, remote_count, flags);
-    return last_read;
+    ssize_t size =
+        syscall(SYS_process_vm_readv, pid, local, local_count, remote, remote_count, flags);
+    longest_read = size > longest_read ? size : longest_read;
+    return size;
 }
 
-/* The size of the receiver's last read. */
+/* The size of the receiver's longest read. */
 static long one_way(void)
 {
-    last_read = 0;
+    longest_read = 0;
     transfer_run(
         &(transfer_t){.destination = 1, .from = host, .to = host, .bytes = BYTES, .room = BYTES});
-    long size = last_read;
+    long size = longest_read;
     MPI_Bcast(&size, 1, MPI_LONG, 1, WORLD);
     return size;
 }
@@ -41,13 +44,14 @@ static long both_ways(void)
     region_t out = region_new(host, BYTES, BYTES, (unsigned) world_rank());
     region_t in = region_new(host, BYTES, 0, 0);
     MPI_Request request;
+    longest_read = 0;
     MPI_Isend(out.start, BYTES, MPI_BYTE, other, 0, WORLD, &request);
     MPI_Recv(in.start, BYTES, MPI_BYTE, other, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     region_check(&in, BYTES, (unsigned) other);
     region_free(&in);
     region_free(&out);
-    return last_read;
+    return longest_read;
 }
 
 static void cancel_a_send(void)
@@ -59,13 +63,13 @@ static void cancel_a_send(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    MPI_Init(NULL, NULL);
+    MPI_Init(&argc, &argv);
     long first = one_way();
     if (first > 0) {
         CHECK_EQUAL(first, BYTES / 2);
-        CHECK_EQUAL(both_ways(), BYTES);
+        CHECK_EQUAL(both_ways(), strcmp(argv[1], "whole") == 0 ? BYTES : BYTES / 2);
         CHECK_EQUAL(one_way(), BYTES / 2);
         cancel_a_send();
         CHECK_EQUAL(one_way(), BYTES / 2);

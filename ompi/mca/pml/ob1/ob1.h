@@ -16,7 +16,7 @@
 typedef struct ob1_settings {
     size_t least_fragment, least_packed_fragment;
     int pipeline_depth;
-    size_t shared_copy_from;
+    size_t shared_copy_from, shared_exchange_from;
     int takeover_after, buffer_after;
     size_t stage_size, bounce_size;
     size_t stage_below;

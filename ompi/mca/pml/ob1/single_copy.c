@@ -112,10 +112,11 @@ static void read_with_help(ob1_receive_t *receive, uint64_t send, uint64_t addre
 }
 
 /* If we are sending too, this is likely an exchange, in which the sender has its own copy to make.
- * Halves would then only add to the system calls. */
+ * Halves then do no more than even out the work, which is seldom worth their system calls. */
 static bool wants_help(size_t bytes)
 {
-    return bytes >= ob1_settings.shared_copy_from && ob1_readable_sends == 0;
+    return bytes >= ob1_settings.shared_copy_from &&
+           (ob1_readable_sends == 0 || bytes >= ob1_settings.shared_exchange_from);
 }
 
 void ob1_fetch_host(ob1_receive_t *receive, uint64_t send, uint64_t address)
