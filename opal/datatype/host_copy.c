@@ -4,6 +4,7 @@
 #include "opal/datatype/layout_nodes.h"
 #include "opal/datatype/reduction.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define SPECIALIZED static OPAL_ALWAYS_INLINE
@@ -13,10 +14,8 @@ enum {
     LARGEST_UNIT = 64,
     /* Pieces up to this size are no faster with AVX. */
     WIDE_UNIT = 32,
-    /* Stores that are a multiple of this apart compete for a few cache sets, and gain from being
-     * prefetched, LOOKAHEAD pieces ahead. Loads, other strides and tables were no faster with it.
-     */
-    CONFLICTING_STRIDE = 1024,
+    /* Stores that each have a cache line of their own gain from being prefetched, this many pieces
+     * ahead. Loads and tables were no faster with it. */
     LOOKAHEAD = 16,
     /* Records of up to FEW_FIELDS pieces are moved field by field, RECORD_BATCH at a time. */
     FEW_FIELDS = 8,
@@ -86,9 +85,10 @@ SPECIALIZED void move_row_of(method_t method, row_t row, size_t size, size_t uni
         }
         return;
     }
-    if (method.direction == UNPACK && row.stride % CONFLICTING_STRIDE == 0) {
-        for (; i + LOOKAHEAD < row.count;
-             i++, row.memory += row.stride, row.packed += row.packed_stride) {
+    if (method.direction == UNPACK && row.count > LOOKAHEAD &&
+        labs(row.stride) >= OPAL_CACHE_LINE) {
+        /* It looks past the end too, where the message's next part usually goes. */
+        for (; i < row.count; i++, row.memory += row.stride, row.packed += row.packed_stride) {
             __builtin_prefetch((void *) (row.memory + LOOKAHEAD * (uintptr_t) row.stride), 1);
             move_piece(method, row.memory, row.packed, size, unit);
         }

@@ -12,7 +12,7 @@ static const opal_param_t params[] = {
     {"least_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_fragment, "16k",
      "Smallest part into which a contiguous message through shared memory is cut", .minimum = 512,
      .maximum = 1 << 20},
-    {"least_packed_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_packed_fragment, "512",
+    {"least_packed_fragment", OPAL_PARAM_SIZE, &ob1_settings.least_packed_fragment, "1k",
      "Smallest part into which a message that has to be packed into shared memory is cut",
      .minimum = 64, .maximum = 1 << 20},
     {"pipeline_depth", OPAL_PARAM_INT, &ob1_settings.pipeline_depth, "16",
