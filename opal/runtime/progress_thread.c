@@ -63,7 +63,7 @@ static void *run(void *unused OPAL_UNUSED)
 int opal_progress_thread_start(bool eager)
 {
     if (!helper.running) {
-        opal_lock_enable();
+        opal_lock_share();
         sem_init(&helper.wanted, 0, 0);
         helper.closing = false;
         int error = opal_thread_start(&helper.thread, "opal-progress", run, NULL);

@@ -3,6 +3,7 @@
 
 #include "opal/util/clock.h"
 #include "opal/util/error.h"
+#include "opal/util/fence.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 enum { SPINS = 200, YIELDS = 50, NAP = 50 * OPAL_MICROSECOND };
 
 _Alignas(OPAL_CACHE_LINE) opal_library_lock_t opal_library_lock;
+OPAL_THREAD_LOCAL bool opal_lock_is_reserver;
 
 static void back_off(unsigned tries)
 {
@@ -41,11 +43,34 @@ static bool take(void)
            !atomic_exchange_explicit(&opal_library_lock.held, true, memory_order_acquire);
 }
 
+/* The thread that ends the reservation inherits `held`. */
+static bool take_from_reserver(void)
+{
+    if (!atomic_load_explicit(&opal_library_lock.reserved, memory_order_relaxed)) {
+        return false;
+    }
+    opal_fence_prepare();
+    if (!atomic_exchange(&opal_library_lock.reserved, false)) {
+        return false;
+    }
+    opal_fence_all_threads();
+    for (unsigned tries = 0; atomic_load(&opal_library_lock.reserver_inside); tries++) {
+        back_off(tries);
+    }
+    return true;
+}
+
 void opal_lock_contended(void)
 {
+    if (opal_lock_is_reserver) {
+        opal_unlock();
+        opal_lock_is_reserver = false;
+    }
     atomic_fetch_add_explicit(&opal_library_lock.waiters, 1, memory_order_relaxed);
-    for (unsigned tries = 0; !take(); tries++) {
-        back_off(tries);
+    if (!take_from_reserver()) {
+        for (unsigned tries = 0; !take(); tries++) {
+            back_off(tries);
+        }
     }
     atomic_fetch_sub_explicit(&opal_library_lock.waiters, 1, memory_order_relaxed);
 }
@@ -55,11 +80,28 @@ bool opal_lock_if_unwanted(void)
     return !has_waiters() && take();
 }
 
+static void enable(bool reserves)
+{
+    opal_lock_is_reserver = reserves;
+    atomic_store(&opal_library_lock.reserved, reserves);
+    atomic_store(&opal_library_lock.reserver_inside, reserves);
+    atomic_store(&opal_library_lock.held, true);
+    opal_library_lock.enabled = true;
+}
+
 void opal_lock_enable(void)
 {
     if (!opal_library_lock.enabled) {
-        atomic_store(&opal_library_lock.held, true);
-        opal_library_lock.enabled = true;
+        enable(opal_fence_open());
+    }
+}
+
+void opal_lock_share(void)
+{
+    if (!opal_library_lock.enabled) {
+        enable(false);
+    } else if (opal_lock_is_reserver && atomic_exchange(&opal_library_lock.reserved, false)) {
+        opal_lock_is_reserver = false;
     }
 }
 

@@ -3,6 +3,9 @@
  * The bindings take it, so all code below them holds it unless its header says otherwise. It is
  * not recursive, and costs a test of one flag until opal_lock_enable. It is let go inside
  * opal_wait_step and around every callback of the user's: state may have changed after either.
+ *
+ * Many programs ask for threads and call from one. So the lock starts out reserved for the thread
+ * that enables it, which takes it with plain stores. The first other thread to want it ends that.
  */
 #pragma once
 
@@ -13,18 +16,32 @@
 
 typedef struct opal_library_lock {
     bool enabled;
-    atomic_bool held;
+    atomic_bool held; /* always, while it is reserved */
+    atomic_bool reserved, reserver_inside;
     atomic_int waiters;
 } opal_library_lock_t;
 
 extern opal_library_lock_t opal_library_lock;
 
+/* True until this thread notices that its reservation has ended. */
+extern OPAL_THREAD_LOCAL bool opal_lock_is_reserver;
+
 void opal_lock_contended(void);
+
+static inline bool opal_lock_try(void)
+{
+    if (!opal_lock_is_reserver) {
+        return !atomic_exchange_explicit(&opal_library_lock.held, true, memory_order_acquire);
+    }
+    atomic_store_explicit(&opal_library_lock.reserver_inside, true, memory_order_relaxed);
+    /* Whoever ends the reservation has the kernel make this a full fence. */
+    atomic_signal_fence(memory_order_seq_cst);
+    return atomic_load_explicit(&opal_library_lock.reserved, memory_order_acquire);
+}
 
 static inline void opal_lock(void)
 {
-    if (opal_library_lock.enabled && OPAL_UNLIKELY(atomic_exchange_explicit(
-                                         &opal_library_lock.held, true, memory_order_acquire))) {
+    if (opal_library_lock.enabled && OPAL_UNLIKELY(!opal_lock_try())) {
         opal_lock_contended();
     }
 }
@@ -32,16 +49,21 @@ static inline void opal_lock(void)
 static inline void opal_unlock(void)
 {
     if (opal_library_lock.enabled) {
-        atomic_store_explicit(&opal_library_lock.held, false, memory_order_release);
+        atomic_bool *mark =
+            opal_lock_is_reserver ? &opal_library_lock.reserver_inside : &opal_library_lock.held;
+        atomic_store_explicit(mark, false, memory_order_release);
     }
 }
 
-/* Takes an enabled lock only if no other thread holds it or waits for it. */
+/* Takes a shared lock only if no other thread holds it or waits for it. */
 bool opal_lock_if_unwanted(void);
 
 /* Makes the lock real from now on. Call it between opal_lock and opal_unlock, before a second
  * thread can enter the library. */
 void opal_lock_enable(void);
+
+/* The same with no reservation, for a caller that is about to start such a thread. */
+void opal_lock_share(void);
 
 /* Lets a waiting thread have the lock, if there is one, and takes it back. */
 void opal_lock_pass(void);
