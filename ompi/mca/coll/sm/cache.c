@@ -1,8 +1,7 @@
 /* Claims a small slot's cache lines before we fill it, as its stores would ask one at a time. */
-#include "ompi/mca/coll/sm/team.h"
+#include "ompi/mca/coll/sm/sm.h"
 
-/* Beyond these it costs more than it saves. */
-enum { MOST_AT_ONCE = 4 << 10, MOST_WHILE_WAITING = 24 << 10, BYTES_A_STEP = 16 * OPAL_CACHE_LINE };
+enum { BYTES_A_STEP = 16 * OPAL_CACHE_LINE };
 
 static void claim_next_slot(const team_t *team, size_t start, size_t end)
 {
@@ -15,9 +14,9 @@ static void claim_next_slot(const team_t *team, size_t start, size_t end)
 void coll_sm_team_claim_slot(team_t *team)
 {
     size_t bytes = team->payload_size;
-    claim_next_slot(team, 0, bytes <= MOST_AT_ONCE ? bytes : 0);
+    claim_next_slot(team, 0, bytes <= coll_sm_settings.cache_hint_limit ? bytes : 0);
     team->claimed = 0;
-    team->to_claim = bytes <= MOST_WHILE_WAITING ? bytes : 0;
+    team->to_claim = bytes <= coll_sm_settings.idle_cache_hint_limit ? bytes : 0;
 }
 
 void coll_sm_team_claim_ahead(team_t *team)

@@ -10,12 +10,7 @@
 
 #include "opal/util/cache_line.h"
 
-enum {
-    LONGEST_TENDED_FRAME = 4608,
-    LONGEST_CLAIMED_BURST = 17 << 10,
-    BYTES_A_TURN = 16 * OPAL_CACHE_LINE,
-    FRAMES_CLAIMED_AHEAD = 4,
-};
+enum { BYTES_A_TURN = 16 * OPAL_CACHE_LINE, FRAMES_CLAIMED_AHEAD = 4 };
 
 sm_burst_t sm_burst = {.over = true};
 
@@ -40,14 +35,14 @@ static bool continues_burst(const sm_peer_t *peer)
 
 void sm_before_long_frame(const sm_peer_t *peer, uint32_t start, uint32_t length)
 {
-    if (length <= LONGEST_TENDED_FRAME) {
+    if (length <= sm_settings.cache_hint_limit) {
         claim_if_free(peer, start, length);
     }
 }
 
 void sm_after_long_frame(sm_peer_t *peer, uint32_t start, uint32_t length)
 {
-    bool tends = length <= LONGEST_TENDED_FRAME;
+    bool tends = length <= sm_settings.cache_hint_limit;
     if (tends && sm_burst.over) {
         for (uint32_t at = 0; at < length; at += OPAL_CACHE_LINE) {
             opal_cache_demote(line_at(peer, start + at));
@@ -63,7 +58,8 @@ void sm_after_long_frame(sm_peer_t *peer, uint32_t start, uint32_t length)
 void sm_tend_cache(void)
 {
     const sm_peer_t *peer = sm_burst.peer;
-    size_t wanted = opal_min_size(peer->out.bytes - sm_burst.start, LONGEST_CLAIMED_BURST);
+    size_t wanted =
+        opal_min_size(peer->out.bytes - sm_burst.start, sm_settings.idle_cache_hint_limit);
     uint32_t step = (uint32_t) opal_min_size(wanted - sm_burst.claimed, BYTES_A_TURN);
     claim_if_free(peer, peer->out.bytes + sm_burst.claimed, step);
     sm_burst.claimed += step;

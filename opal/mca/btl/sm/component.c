@@ -22,16 +22,21 @@ enum {
     FRAMES_A_RING = 4,
 };
 
-static struct {
-    size_t eager_limit, memory;
-} settings;
+sm_settings_t sm_settings;
 
 static const opal_param_t params[] = {
-    {"eager_limit", OPAL_PARAM_SIZE, &settings.eager_limit, "16k",
+    {"eager_limit", OPAL_PARAM_SIZE, &sm_settings.eager_limit, "16k",
      "Largest host message that is sent without waiting for its receive", .maximum = 1 << 30},
-    {"memory", OPAL_PARAM_SIZE, &settings.memory, "4m",
+    {"memory", OPAL_PARAM_SIZE, &sm_settings.memory, "4m",
      "Shared memory that a rank divides among the node's other ranks, giving each from 16 to "
      "256 KiB. Only what is used is taken",
+     .minimum = 0},
+    {"cache_hint_limit", OPAL_PARAM_SIZE, &sm_settings.cache_hint_limit, "4608",
+     "Longest frame whose cache lines are claimed before it is written, and pushed to the shared "
+     "cache afterwards",
+     .minimum = 0},
+    {"idle_cache_hint_limit", OPAL_PARAM_SIZE, &sm_settings.idle_cache_hint_limit, "17k",
+     "Most bytes whose cache lines a waiting rank claims for the frames that it will send next",
      .minimum = 0},
     {0},
 };
@@ -50,7 +55,7 @@ static sm_peer_t *add_peer(const sm_address_t *address)
     peer->endpoint = (opal_btl_endpoint_t){.btl = &module,
                                            .name = address->name,
                                            .frame_limit = address->ring_size / FRAMES_A_RING,
-                                           .eager_limit = settings.eager_limit,
+                                           .eager_limit = sm_settings.eager_limit,
                                            .process = &peer->address.process};
     opal_hash_put(&peers, address->name, peer);
     return peer;
@@ -177,7 +182,7 @@ static sm_address_t plan_segment(const opal_job_t *job)
 {
     size_t page = (size_t) sysconf(_SC_PAGESIZE);
     size_t ring = LARGEST_RING;
-    while (ring > LEAST_RING && ring * (size_t) job->local_size > settings.memory) {
+    while (ring > LEAST_RING && ring * (size_t) job->local_size > sm_settings.memory) {
         ring /= 2;
     }
     size_t cells = opal_max_size(ring / RING_BYTES_A_CELL, LEAST_CELLS);

@@ -79,6 +79,12 @@ typedef struct sm_peer {
     sm_address_t address;
 } sm_peer_t;
 
+typedef struct sm_settings {
+    size_t eager_limit, memory;
+    size_t cache_hint_limit, idle_cache_hint_limit;
+} sm_settings_t;
+
+extern sm_settings_t sm_settings;
 extern sm_address_t sm_self;
 extern sm_lobby_t *sm_lobby;
 
