@@ -76,8 +76,10 @@ static int move(const plan_t *plan, uint32_t round, int source, int destination)
     uint64_t to = address_of(ends[RECEIVE]);
     size_t written = written_bytes(plan, bytes);
     if (source == destination) {
+        /* The processor's own prefetching stops at the end of each page. */
         coll_sm_deliver((void *) (uintptr_t) to, (void *) (uintptr_t) from, bytes,
-                        bytes * (size_t) plan->sides[RECEIVE]->block_count, NULL);
+                        bytes * (size_t) plan->sides[RECEIVE]->block_count,
+                        (void *) (uintptr_t) (from + PAGE));
         return MPI_SUCCESS;
     }
     if (source == team->rank) {
