@@ -15,11 +15,27 @@
 /* The attribute is in drivers for CUDA 12.3 and later, and in no older header. */
 enum { ATTRIBUTE_MPS_ENABLED = 133, VERSION_WITH_MPS_ATTRIBUTE = 12030 };
 
+enum { NOTHING_TO_RESTORE = -1 };
+
 opal_list_t cuda_contexts;
 
 static size_t page_size(void)
 {
     return (size_t) sysconf(_SC_PAGESIZE);
+}
+
+int cuda_avoid_captures(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return cu.cuThreadExchangeStreamCaptureMode(&mode) ? NOTHING_TO_RESTORE : (int) mode;
+}
+
+void cuda_restore_captures(int before)
+{
+    if (before != NOTHING_TO_RESTORE) {
+        CUstreamCaptureMode mode = (CUstreamCaptureMode) before;
+        cu.cuThreadExchangeStreamCaptureMode(&mode);
+    }
 }
 
 static CUresult make_current(CUcontext handle, cuda_visit_t *visit)
@@ -33,36 +49,17 @@ static CUresult make_current(CUcontext handle, cuda_visit_t *visit)
     if (result) {
         return result;
     }
-    visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    visit->relaxed = !cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    visit->capture_mode = cuda_avoid_captures();
     return CUDA_SUCCESS;
 }
 
 void cuda_leave(cuda_visit_t *visit)
 {
-    if (visit->relaxed) {
-        cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
-    }
+    cuda_restore_captures(visit->capture_mode);
     if (visit->pushed) {
         CUcontext popped;
         cu.cuCtxPopCurrent(&popped);
     }
-}
-
-static int exchange_capture_mode(CUstreamCaptureMode mode)
-{
-    cu.cuThreadExchangeStreamCaptureMode(&mode);
-    return (int) mode;
-}
-
-int cuda_avoid_captures(void)
-{
-    return exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
-}
-
-void cuda_restore_captures(int before)
-{
-    exchange_capture_mode((CUstreamCaptureMode) before);
 }
 
 static CUresult make_page(cuda_context_t *context)

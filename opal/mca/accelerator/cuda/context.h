@@ -105,8 +105,8 @@ void cuda_contexts_close(void);
 /* Driver calls are made between these two, which may nest. They leave the thread as they found it,
  * and keep clear of a stream capture in another thread. Leave only if entering succeeded. */
 typedef struct cuda_visit {
-    bool pushed, relaxed;
-    CUstreamCaptureMode capture_mode;
+    bool pushed;
+    int capture_mode;
 } cuda_visit_t;
 
 CUresult cuda_enter(cuda_context_t *context, cuda_visit_t *visit);
