@@ -14,7 +14,7 @@ static int widest_allowed;
 
 static const opal_param_t params[] = {
     {"simd", OPAL_PARAM_CHOICE, &widest_allowed, "avx512",
-     "Widest vector instructions for host reductions and packing, where the processor has them",
+     "Widest vector instructions for host reductions and copies, where the processor has them",
      .choices = "avx512,avx2,portable"},
     {0},
 };

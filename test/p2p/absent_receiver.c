@@ -2,23 +2,13 @@
  *
  * run: -n 2 --timeout 20 --mca pml ob1 --mca btl self,sm
  */
-#include "opal/runtime/board.h"
-#include "test/p2p/transfer.h"
+#include "test/p2p/single_copy.h"
 
 #define WORLD MPI_COMM_WORLD
 
 enum { BYTES = 1 << 20 };
 
 static const side_t host = {.kind = MEMORY_HOST};
-
-static bool has_single_copy(void)
-{
-    transfer_run(
-        &(transfer_t){.destination = 1, .from = host, .to = host, .bytes = BYTES, .room = BYTES});
-    int copies = (int) opal_path_traffic[OPAL_PATH_SINGLE_COPY].messages;
-    MPI_Bcast(&copies, 1, MPI_INT, 1, WORLD);
-    return copies > 0;
-}
 
 static void exchange(void)
 {
@@ -42,13 +32,10 @@ static void exchange(void)
 int main(void)
 {
     MPI_Init(NULL, NULL);
-    bool can_run = has_single_copy();
-    if (can_run) {
-        exchange();
-    }
-    MPI_Finalize();
-    if (!can_run) {
-        skip_test("process_vm_readv is not allowed here");
-    }
-    return 0;
+    skip_without_single_copy();
+    /* The first long message finds out whether the library can reach its peer. */
+    transfer_run(
+        &(transfer_t){.destination = 1, .from = host, .to = host, .bytes = BYTES, .room = BYTES});
+    exchange();
+    return MPI_Finalize();
 }

@@ -3,10 +3,7 @@
  * run: -n 2 --mca pml ob1 --mca btl self,sm -- whole
  * run: -n 2 --mca pml ob1 --mca btl self,sm --mca pml_ob1_shared_exchange_from 1m -- halved
  */
-#include "test/p2p/transfer.h"
-
-#include <sys/syscall.h>
-#include <sys/uio.h>
+#include "test/p2p/single_copy.h"
 
 #define WORLD MPI_COMM_WORLD
 
@@ -66,17 +63,11 @@ static void cancel_a_send(void)
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    long first = one_way();
-    if (first > 0) {
-        CHECK_EQUAL(first, BYTES / 2);
-        CHECK_EQUAL(both_ways(), strcmp(argv[1], "whole") == 0 ? BYTES : BYTES / 2);
-        CHECK_EQUAL(one_way(), BYTES / 2);
-        cancel_a_send();
-        CHECK_EQUAL(one_way(), BYTES / 2);
-    }
-    MPI_Finalize();
-    if (first <= 0) {
-        skip_test("process_vm_readv is not allowed here");
-    }
-    return 0;
+    skip_without_single_copy();
+    CHECK_EQUAL(one_way(), BYTES / 2);
+    CHECK_EQUAL(both_ways(), strcmp(argv[1], "whole") == 0 ? BYTES : BYTES / 2);
+    CHECK_EQUAL(one_way(), BYTES / 2);
+    cancel_a_send();
+    CHECK_EQUAL(one_way(), BYTES / 2);
+    return MPI_Finalize();
 }

@@ -3,6 +3,8 @@
  *
  * run: -n 2 -- host
  * run: -n 2 --mca common_sm_single_copy 0 --mca btl_sm_memory 0 -- host
+ * run: -n 2 --mca btl_sm_cache_hint_limit 1g --mca btl_sm_idle_cache_hint_limit 1g -- host
+ * run: -n 2 --mca btl_sm_cache_hint_limit 0 --mca btl_sm_idle_cache_hint_limit 0 -- host
  * run: gpu -n 2 -- any
  */
 #include "test/p2p/transfer.h"
