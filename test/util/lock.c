@@ -4,7 +4,9 @@
  */
 #include "opal/util/lock.h"
 #include "test/support/check.h"
+#include "test/support/deny.h"
 
+#include <linux/membarrier.h>
 #include <sys/wait.h>
 
 enum { TRIALS = 8, OTHERS = 2, TURNS = 20000, STEPS_INSIDE = 20 };
@@ -53,6 +55,7 @@ static void leave_and_return(void)
 
 typedef struct trial {
     bool shares;
+    enum { ALLOWED, DENIED_BEFORE, DENIED_AFTER } fence;
     void *(*other)(void *);
     void (*between_turns)(void); /* NULL if the first thread takes none */
 } trial_t;
@@ -61,7 +64,9 @@ static void run(trial_t trial)
 {
     pthread_t threads[OTHERS];
     long own_turns = 0;
+    CHECK(trial.fence != DENIED_BEFORE || deny(SYS_membarrier));
     opal_lock_enable();
+    CHECK(trial.fence != DENIED_AFTER || deny(SYS_membarrier));
     if (trial.shares) {
         opal_lock_share();
     }
@@ -80,29 +85,54 @@ static void run(trial_t trial)
     CHECK_EQUAL(count, own_turns + (long) OTHERS * TURNS);
 }
 
-/* A process has one reservation. */
-static void run_in_child(trial_t trial)
+/* A process has one reservation. Returns the child's status. */
+static int run_in_child(trial_t trial, FILE *errors)
 {
     pid_t child = fork();
     CHECK(child >= 0);
     if (child == 0) {
+        CHECK(dup2(fileno(errors), STDERR_FILENO) >= 0);
         run(trial);
         _exit(0);
     }
     int status;
     CHECK_EQUAL(waitpid(child, &status, 0), child);
-    CHECK_EQUAL(status, 0);
+    return status;
+}
+
+static void check(trial_t trial)
+{
+    CHECK_EQUAL(run_in_child(trial, stderr), 0);
+}
+
+static void check_denied_fence(void)
+{
+    trial_t trial = {.other = queue_for_turns, .between_turns = leave_and_return};
+    trial.fence = DENIED_BEFORE;
+    check(trial);
+
+    char text[512] = "";
+    FILE *errors = tmpfile();
+    CHECK(errors);
+    trial.fence = DENIED_AFTER;
+    CHECK(run_in_child(trial, errors) != 0);
+    CHECK(pread(fileno(errors), text, sizeof text - 1, 0) > 0);
+    CHECK_CONTAINS(text, "membarrier system call is no longer allowed");
+    fclose(errors);
 }
 
 int main(void)
 {
     for (int i = 0; i < TRIALS; i++) {
-        run_in_child((trial_t){.other = queue_for_turns});
-        run_in_child((trial_t){.other = queue_for_turns, .between_turns = leave_and_return});
-        run_in_child((trial_t){.other = queue_for_turns, .between_turns = opal_lock_pass});
-        run_in_child((trial_t){.shares = true, .other = take_free_turns});
-        run_in_child(
+        check((trial_t){.other = queue_for_turns});
+        check((trial_t){.other = queue_for_turns, .between_turns = leave_and_return});
+        check((trial_t){.other = queue_for_turns, .between_turns = opal_lock_pass});
+        check((trial_t){.shares = true, .other = take_free_turns});
+        check(
             (trial_t){.shares = true, .other = queue_for_turns, .between_turns = leave_and_return});
+    }
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) > 0 && deny(SYS_reboot)) {
+        check_denied_fence();
     }
     return 0;
 }
