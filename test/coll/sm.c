@@ -6,6 +6,7 @@
  * run: -n 4 -- slices
  * run: -n 4 -- ring
  * run: -n 2 -- single-copy
+ * run: -n 4 -- streamed-single-copy
  */
 #include "test/support/check.h"
 #include "test/support/usage.h"
@@ -112,30 +113,33 @@ static void check_truncation(int count)
 }
 
 /* Rank `spaced` receives into every other int, so it cannot take the short way with the rest. */
-static void check_short_exchanges(int count, int spaced)
+static void check_exchanges(int count, int spaced)
 {
-    enum { ROOM = 256 };
-    int out[ROOM];
-    int in[2][ROOM] = {0};
+    enum { APART = 1000000, MARGIN = 256 };
+    int room = 2 * ranks * count + MARGIN;
+    int *out = calloc(3 * (size_t) room, sizeof *out);
+    CHECK(out);
+    int *in[] = {out + room, out + 2 * (size_t) room};
     int step = rank == spaced ? 2 : 1;
     MPI_Datatype item;
     MPI_Type_create_resized(MPI_INT, 0, step * (MPI_Aint) sizeof(int), &item);
     MPI_Type_commit(&item);
-    for (int i = 0; i < ROOM; i++) {
-        out[i] = 1000 * rank + i + 1;
+    for (int i = 0; i < room; i++) {
+        out[i] = APART * rank + i + 1;
     }
     MPI_Alltoall(out, count, MPI_INT, in[0], count, item, MPI_COMM_WORLD);
     MPI_Allgather(out, count, MPI_INT, in[1], count, item, MPI_COMM_WORLD);
     MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, count, MPI_INT, MPI_COMM_WORLD);
-    for (int i = 0; i < ROOM; i++) {
+    for (int i = 0; i < room; i++) {
         int index = i / step;
         bool filled = i % step == 0 && index < ranks * count;
-        int gathered = 1000 * (index / count) + index % count + 1;
+        int gathered = APART * (index / count) + index % count + 1;
         CHECK_EQUAL(in[0][i], filled ? gathered + rank * count : 0);
         CHECK_EQUAL(in[1][i], filled ? gathered : 0);
         CHECK(!filled || out[index] == in[0][i]);
     }
     MPI_Type_free(&item);
+    free(out);
 }
 
 static void *sum_repeatedly(void *comm)
@@ -202,6 +206,10 @@ static void favour(const char *method)
         in_rank_order = false;
     } else if (strcmp(method, "single-copy") == 0) {
         setenv("OMPI_MCA_coll_sm_single_copy_minimum", "200", 1);
+    } else if (strcmp(method, "streamed-single-copy") == 0) {
+        setenv("OMPI_MCA_coll_sm_single_copy_minimum", "200", 1);
+        setenv("OMPI_MCA_coll_sm_streaming_minimum", "1", 1);
+        in_rank_order = false;
     } else {
         in_rank_order = false;
     }
@@ -220,10 +228,11 @@ int main(int argc, char **argv)
         check_order_of_sums(counts[i]);
         check_running_ahead(counts[i]);
         check_truncation(counts[i] + (counts[i] == 1));
+        check_exchanges(counts[i], MPI_PROC_NULL);
     }
     for (int count = 1; count < 32; count++) {
-        check_short_exchanges(count, MPI_PROC_NULL);
-        check_short_exchanges(count, count % ranks);
+        check_exchanges(count, MPI_PROC_NULL);
+        check_exchanges(count, count % ranks);
     }
     check_threads();
     if (strcmp(argv[1], "defaults") == 0) {

@@ -56,6 +56,7 @@ static void leave_and_return(void)
 typedef struct trial {
     bool shares;
     enum { ALLOWED, DENIED_BEFORE, DENIED_AFTER } fence;
+    unsigned denied_command; /* afterwards; 0 for all */
     void *(*other)(void *);
     void (*between_turns)(void); /* NULL if the first thread takes none */
 } trial_t;
@@ -66,7 +67,7 @@ static void run(trial_t trial)
     long own_turns = 0;
     CHECK(trial.fence != DENIED_BEFORE || deny(SYS_membarrier));
     opal_lock_enable();
-    CHECK(trial.fence != DENIED_AFTER || deny(SYS_membarrier));
+    CHECK(trial.fence != DENIED_AFTER || deny_with(SYS_membarrier, trial.denied_command));
     if (trial.shares) {
         opal_lock_share();
     }
@@ -105,7 +106,7 @@ static void check(trial_t trial)
     CHECK_EQUAL(run_in_child(trial, stderr), 0);
 }
 
-static void check_denied_fence(void)
+static void check_denied_fence(unsigned command)
 {
     trial_t trial = {.other = queue_for_turns, .between_turns = leave_and_return};
     trial.fence = DENIED_BEFORE;
@@ -115,6 +116,7 @@ static void check_denied_fence(void)
     FILE *errors = tmpfile();
     CHECK(errors);
     trial.fence = DENIED_AFTER;
+    trial.denied_command = command;
     CHECK(run_in_child(trial, errors) != 0);
     CHECK(pread(fileno(errors), text, sizeof text - 1, 0) > 0);
     CHECK_CONTAINS(text, "membarrier system call is no longer allowed");
@@ -132,7 +134,9 @@ int main(void)
             (trial_t){.shares = true, .other = queue_for_turns, .between_turns = leave_and_return});
     }
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) > 0 && deny(SYS_reboot)) {
-        check_denied_fence();
+        check_denied_fence(0);
+        /* The race that the fence closes is too rare to provoke, but this shows that it is run. */
+        check_denied_fence(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     }
     return 0;
 }
