@@ -28,6 +28,7 @@ extern OPAL_THREAD_LOCAL bool opal_lock_is_reserver;
 
 void opal_lock_contended(void);
 
+/* For opal_lock alone: a failure must be followed by opal_lock_contended. */
 static inline bool opal_lock_try(void)
 {
     if (!opal_lock_is_reserver) {
@@ -55,7 +56,7 @@ static inline void opal_unlock(void)
     }
 }
 
-/* Takes a shared lock only if no other thread holds it or waits for it. */
+/* After opal_lock_share, takes the lock only if no other thread holds it or waits for it. */
 bool opal_lock_if_unwanted(void);
 
 /* Makes the lock real from now on. Call it between opal_lock and opal_unlock, before a second
