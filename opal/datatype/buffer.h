@@ -94,6 +94,14 @@ static inline bool opal_buffer_is_plain_host(const opal_buffer_t *buffer)
     return opal_buffer_on_host(buffer) && opal_buffer_is_contiguous(buffer);
 }
 
+/* The address by which kernels and stream operations know a byte of a buffer that is pinned or on a
+ * device. Copies by the driver take the host's. */
+static inline uint64_t opal_device_address(const opal_buffer_t *buffer, const void *byte)
+{
+    return (uintptr_t) byte +
+           (buffer->memory.kind == OPAL_MEMORY_PINNED ? buffer->memory.device_offset : 0);
+}
+
 static inline char *opal_buffer_first_byte(const opal_buffer_t *buffer)
 {
     return (char *) ((uintptr_t) buffer->address + buffer->layout->first);

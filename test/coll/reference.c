@@ -12,7 +12,7 @@
  * run: -n 10 --mca coll basic --mca coll_basic_segment_size 40k --mca coll_basic_window 4 -- 3
  * run: -n 7 --mca coll_hier_priority 90 --mca coll_hier_ranks_per_leader 3 --mca coll_hier_segment_size 1020 -- 8
  * run: gpu -n 3 -- 3 gpu
- * run: gpu -n 3 --mca mpi_stream_window 32k -- 4 stream
+ * run: gpu -n 3 --mca mpi_stream_window 32k --mca mpi_stream_pinned_buffer 256k -- 4 stream
  * run: gpu -n 5 --mca coll_hier_priority 90 --mca coll_hier_ranks_per_leader 2 --mca coll_hier_segment_size 10004 -- 2 gpu
  * run: gpu -n 4 --mca coll basic --mca coll_basic_pipeline_size 4k -- 2 gpu
  */

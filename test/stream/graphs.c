@@ -11,6 +11,8 @@
 #include "test/stream/support.h"
 
 #include <malloc.h>
+#include <pthread.h>
+#include <unistd.h>
 
 enum { COUNT = 5000, REPLAYS = 20, RANK_SUM = 0 + 1 + 2 };
 
@@ -91,6 +93,46 @@ static void check_allreduce(int count)
         MUST(cuGraphExecDestroy, graph);
     }
     memory_free(numbers);
+}
+
+static void *open_later(void *gate)
+{
+    usleep(50000);
+    gate_open(gate);
+    return NULL;
+}
+
+/* In rank 1 the host comes to MPI_Allreduce before the graph does, and in the others after it. */
+static void check_allreduce_after_launch(int count)
+{
+    gate_t *gate = memory_allocate(MEMORY_PINNED, sizeof *gate);
+    int *replayed = new_numbers(MEMORY_DEVICE, (size_t) count, lane.rank);
+    int *called = new_numbers(MEMORY_HOST, (size_t) count, 100 * lane.rank);
+    capture_begin(&lane);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, replayed, count, MPI_INT, MPI_SUM, lane.comm);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, replayed, count, MPI_INT, MPI_SUM, lane.comm);
+    CUgraphExec graph = capture_end(&lane);
+    MPI_Allreduce(MPI_IN_PLACE, called, count, MPI_INT, MPI_SUM, lane.comm);
+
+    pthread_t opener;
+    gate_close(&lane, gate);
+    MUST(cuGraphLaunch, graph, lane.stream);
+    MUST(cuGraphLaunch, graph, lane.stream);
+    CHECK(pthread_create(&opener, NULL, open_later, gate) == 0);
+    for (int i = 0; i < 20 && lane.rank != 1; i++) { /* the stand-in works when it is asked */
+        gate_open(gate);
+        (void) DRIVER(cuStreamQuery)(lane.stream);
+        usleep(500);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, called, count, MPI_INT, MPI_SUM, lane.comm);
+    pthread_join(opener, NULL);
+    lane_wait(&lane);
+    CHECK_NUMBERS(replayed, (size_t) count, 27 * RANK_SUM, 81);
+    CHECK_NUMBERS(called, (size_t) count, 300 * RANK_SUM, 9);
+    MUST(cuGraphExecDestroy, graph);
+    memory_free(replayed);
+    memory_free(called);
+    memory_free((void *) gate);
 }
 
 /* The pairs have padding, so their image differs from the user's layout. */
@@ -219,6 +261,8 @@ int main(int argc, char **argv)
     check_ring();
     check_allreduce(2);
     check_allreduce(100000);
+    check_allreduce_after_launch(2);
+    check_allreduce_after_launch(300000);
     check_maxloc();
     check_alone();
     check_partitioned();

@@ -1,6 +1,6 @@
 /* Enqueued sends and receives: order, memory, datatypes, ordinary peers, errors and deadlocks.
  *
- * run: gpu -n 2 --mca mpi_stream_window 64k --mca accelerator_cuda_sync_before_call 1
+ * run: gpu -n 2 --mca mpi_stream_window 64k --mca mpi_stream_pinned_buffer 0 --mca accelerator_cuda_sync_before_call 1
  * run: gpu CUDA_DEVICE_MAX_CONNECTIONS=1 -n 2
  * run: standin -n 2 --mca accelerator_cuda_kernels 0
  * run: standin STANDIN_MPS=1 -n 2 --mca mpi_stream_device_buffer 1m
@@ -12,7 +12,7 @@
 
 #include "test/stream/support.h"
 
-enum { SMALL = 3, LARGE = 600001, QUEUED = 1500 };
+enum { SMALL = 3, MEDIUM = 50001, LARGE = 600001, QUEUED = 1500 };
 
 static lane_t lane;
 static int peer;
@@ -55,6 +55,40 @@ static void check_order(memory_kind_t kind, size_t count)
     memory_free(source);
     memory_free(out);
     memory_free(in);
+}
+
+/* More is under way than the stream's pinned buffer holds, and the waits come in another order than
+ * the starts. Meanwhile a graph runs that was captured before. */
+static void check_overlapping_exchanges(void)
+{
+    enum { COUNT = 150000, EXCHANGES = 12 };
+    int *out[EXCHANGES + 1], *in[EXCHANGES + 1];
+    MPI_Request requests[EXCHANGES + 1][2];
+    CUgraphExec graph = NULL;
+    for (int i = 0; i <= EXCHANGES; i++) {
+        out[i] = new_numbers(MEMORY_DEVICE, COUNT, 1000 * i + lane.rank);
+        in[i] = new_numbers(MEMORY_DEVICE, COUNT, -1);
+    }
+    capture_begin(&lane);
+    for (int i = 0; i <= EXCHANGES; i++) {
+        MPIX_Irecv_enqueue(in[i], COUNT, MPI_INT, peer, i, lane.comm, &requests[i][0]);
+        MPIX_Isend_enqueue(out[i], COUNT, MPI_INT, peer, i, lane.comm, &requests[i][1]);
+        if (i % 3 == 0) {
+            MPIX_Waitall_enqueue(2, requests[i], MPI_STATUSES_IGNORE);
+        }
+        graph = graph ? graph : capture_end(&lane);
+    }
+    MUST(cuGraphLaunch, graph, lane.stream);
+    for (int i = EXCHANGES; i > 0; i--) {
+        MPIX_Waitall_enqueue(2, requests[i], MPI_STATUSES_IGNORE);
+    }
+    lane_wait(&lane);
+    MUST(cuGraphExecDestroy, graph);
+    for (int i = 0; i <= EXCHANGES; i++) {
+        CHECK_NUMBERS(in[i], COUNT, 1000 * i + peer, 1);
+        memory_free(out[i]);
+        memory_free(in[i]);
+    }
 }
 
 /* Every other number goes to every third place, with room to spare that must stay as it is. */
@@ -292,12 +326,14 @@ int main(int argc, char **argv)
     check_ordinary_call_meanwhile(MEMORY_POOL);
     for (memory_kind_t kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         check_order(kind, SMALL);
+        check_order(kind, MEDIUM);
         check_order(kind, LARGE);
         check_datatypes(kind, kind == MEMORY_DEVICE ? 40000 : 100);
     }
     check_host_and_device_in_one_type();
     check_ordinary_calls(SMALL);
     check_ordinary_calls(100000);
+    check_overlapping_exchanges();
     check_long_queue();
     check_program_waits_in_driver(false);
     check_program_waits_in_driver(true);

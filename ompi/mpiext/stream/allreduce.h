@@ -21,7 +21,7 @@ bool ompi_allreduce_choose(ompi_operation_t *operation, bool is_in_reach);
 void ompi_allreduce_launch(ompi_operation_t *operation);
 void ompi_allreduce_find_room(ompi_operation_t *operation);
 
-/* As in ompi_stream_calls_t. */
+/* Tells the other ranks that this one makes the call on the host. */
 void ompi_allreduce_precede(const ompi_coll_call_t *call);
 
 /* Once all streams are closed. A call's last notes follow its end, and may now never come. */

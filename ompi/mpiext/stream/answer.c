@@ -41,7 +41,7 @@ int ompi_helper_alert(bool eager)
     }
     helper.present = true;
     helper.eager = eager;
-    ompi_operations_keep_spare(eager);
+    ompi_images_keep_spare(eager);
     opal_poller_add(&poller);
     return MPI_SUCCESS;
 }
@@ -56,7 +56,7 @@ static void relax_helper(bool needed)
     }
     helper.present = needed;
     helper.eager = false;
-    ompi_operations_keep_spare(false);
+    ompi_images_keep_spare(false);
     if (!needed) {
         opal_poller_remove(&poller);
         ompi_stalls_check();
@@ -69,8 +69,8 @@ static void relax_helper(bool needed)
 static void move_part(const ompi_action_t *action)
 {
     const opal_stream_copy_t *part = &action->part;
-    char *image = ompi_operation_image(action->operation);
-    if (!image) {
+    char *image = ompi_image_get(action->operation);
+    if (!image || (part->pinned && action->operation->is_pinned)) {
         return;
     }
     opal_buffer_t outside =

@@ -135,11 +135,17 @@ static int find_near_ranks(ompi_stream_comm_t *state, ompi_comm_t *comm)
     return error;
 }
 
+static void precede_allreduce(const ompi_coll_call_t *call)
+{
+    ompi_replays_await(call->comm);
+    ompi_allreduce_precede(call);
+}
+
 int ompi_stream_comm_attach(ompi_comm_t *comm, ompi_stream_t *stream)
 {
     static const ompi_stream_calls_t calls = {.prepare_message = ompi_pattern_prepare_message,
                                               .wrap_collective = ompi_pattern_wrap_collective,
-                                              .precede_allreduce = ompi_allreduce_precede,
+                                              .precede_allreduce = precede_allreduce,
                                               .take_parcel = ompi_parcel_take};
     ompi_stream_comm_t *state = opal_alloc(1, sizeof *state);
     ompi_object_init(&state->part.object, OMPI_OBJECT_DEAD, destroy);

@@ -162,7 +162,7 @@ static int add(ompi_doorbell_t *doorbell, ompi_stream_t *stream, uint64_t graph)
     } else if (doorbell->graph) {
         doorbell->graph->last = doorbell;
     }
-    return error || !is_first ? error : stream->module->watch_launches(stream->device);
+    return error || !is_first ? error : stream->module->add_point(stream->device, 0);
 }
 
 /* Starts that are kept back */

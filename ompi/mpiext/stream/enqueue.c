@@ -46,6 +46,11 @@ static void submit(agenda_t *agenda)
     if (doorbell && !agenda->error) {
         agenda->error = ompi_doorbell_submit(doorbell, agenda->stream, agenda->graph);
     }
+    for (size_t i = 0; doorbell && !agenda->error && i < doorbell->action_count; i++) {
+        if (doorbell->actions[i].kind == OMPI_ACTION_WAIT) {
+            ompi_image_pass_on(doorbell->actions[i].operation);
+        }
+    }
     for (size_t i = 0; doorbell && i < doorbell->use_count; i++) {
         doorbell->uses[i].circuit->steps_ahead -= doorbell->uses[i].roles == OPAL_CIRCUIT_STARTS;
     }
@@ -99,9 +104,16 @@ static void place_in_window(agenda_t *agenda, ompi_action_t *action)
     if (*used >= room) {
         submit(agenda);
     }
+    action->part.block = window;
     action->part.pinned = (char *) window->address + *used;
     action->part.bytes = opal_min_size(action->part.bytes, room - *used);
     *used += opal_round_up(action->part.bytes, PART_ALIGNMENT);
+}
+
+static void place_in_image(const agenda_t *agenda, ompi_action_t *action)
+{
+    action->part.block = &agenda->stream->images.memory;
+    action->part.pinned = (char *) action->operation->image.address + action->image_offset;
 }
 
 static int add_region(void *context, const opal_buffer_t *region, size_t offset, size_t bytes)
@@ -114,7 +126,11 @@ static int add_region(void *context, const opal_buffer_t *region, size_t offset,
         action.part =
             (opal_stream_copy_t){.buffer = *region, .offset = offset, .bytes = end - offset};
         if (!opal_buffer_on_host(region)) {
-            place_in_window(agenda, &action);
+            if (action.operation->is_pinned) {
+                place_in_image(agenda, &action);
+            } else {
+                place_in_window(agenda, &action);
+            }
         }
         ompi_doorbell_add(doorbell_of(agenda), action);
         offset += action.part.bytes;
@@ -194,6 +210,10 @@ static int start_and_wait(agenda_t *agenda, ompi_pattern_t *pattern, MPI_Status 
             submit(agenda);
         }
         add_wait(agenda, operation, status);
+        submit(agenda);
+        if (agenda->graph && pattern->collective && !operation->data.is_idle && !agenda->error) {
+            agenda->error = ompi_replay_watch(operation);
+        }
     }
     ompi_release(operation);
     ompi_release(pattern);

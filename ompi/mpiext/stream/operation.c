@@ -24,32 +24,6 @@ typedef struct batch {
     opal_callback_t *then;
 } batch_t;
 
-/* The largest image of late. Fresh pages cost more than the copy that fills them. */
-static opal_buffer_t spare;
-static bool keeps_spare;
-
-void ompi_operations_keep_spare(bool keep)
-{
-    keeps_spare = keep;
-    if (!keep && spare.address) {
-        opal_scratch_put(&spare);
-        spare = (opal_buffer_t){0};
-    }
-}
-
-char *ompi_operation_image(ompi_operation_t *operation)
-{
-    opal_buffer_t *image = &operation->image;
-    if (!image->address && !operation->lacks_image && spare.count >= image->count &&
-        spare.count / 2 < image->count) {
-        image->address = spare.address;
-        spare = (opal_buffer_t){0};
-    } else if (!image->address && !operation->lacks_image) {
-        operation->lacks_image = opal_scratch_get(image, image->count, image) != OPAL_SUCCESS;
-    }
-    return image->address;
-}
-
 /* Reserved room */
 
 static const opal_buffer_t *sent_buffer(const ompi_operation_t *operation)
@@ -115,18 +89,12 @@ static void destroy(ompi_object_t *object)
 {
     ompi_operation_t *operation = (ompi_operation_t *) object;
     leave_arena(operation);
+    ompi_image_free(operation);
+    ompi_replay_forget(operation);
     ompi_release(operation->run);
     ompi_release(operation->request);
     ompi_release(operation->stream);
     free(operation->data.buffers);
-    if (operation->image.address && operation->image.count > spare.count && keeps_spare) {
-        opal_buffer_t smaller = spare;
-        spare = operation->image;
-        operation->image = smaller;
-    }
-    if (operation->image.address) {
-        opal_scratch_put(&operation->image);
-    }
     free(operation);
 }
 
@@ -174,11 +142,13 @@ static bool is_in_reach(const ompi_operation_t *operation)
     return is_admitted;
 }
 
-/* What fits the window takes one doorbell anyway, and the copy engines take no turn on the GPU. */
+/* What is pinned or fits the window takes one doorbell anyway, and the copy engines take no turn on
+ * the GPU. */
 static void choose_image(ompi_operation_t *operation, bool in_reach)
 {
     const ompi_request_data_t *data = &operation->data;
-    if (in_reach && operation->bytes > operation->stream->device->window.count / 2) {
+    bool is_pinned = has_device_data(data) && ompi_image_pin(operation);
+    if (in_reach && !is_pinned && operation->bytes > operation->stream->device->window.count / 2) {
         operation->carriage = OMPI_BY_ORDERS;
         operation->start_rounds = data->read_count > 0;
         operation->wait_rounds = data->first_written < data->count;
@@ -254,13 +224,12 @@ int ompi_operation_new(ompi_pattern_t *pattern, ompi_stream_t *stream, uint64_t 
         return error;
     }
     operation->bytes = bytes_in(data, 0, data->count);
+    operation->image = opal_buffer_host(NULL, has_device_data(data) ? operation->bytes : 0);
     if (!data->is_idle) {
         (collective ? choose_for_collective : choose_for_message)(operation);
         reserve_room(operation);
     }
-    if (has_device_data(data)) {
-        operation->image = opal_buffer_host(NULL, operation->bytes);
-    } else {
+    if (!has_device_data(data)) {
         data->count = data->read_count = data->first_written = 0;
     }
     *made = operation;
@@ -292,7 +261,7 @@ static void move_image(ompi_operation_t *operation, int first, int end, size_t b
     operation->downloads += model.is_download;
     opal_work_open(&batch->work, batch_done);
     size_t offset = bytes_in(data, 0, first);
-    for (int i = first; i < end && ompi_operation_image(operation); i++) {
+    for (int i = first; i < end && ompi_image_get(operation); i++) {
         const opal_buffer_t *buffer = &data->buffers[i], *image = &operation->image;
         size_t length = opal_min_size(opal_buffer_bytes(buffer), bytes);
         opal_copy_t copy = model.is_download ? (opal_copy_t){image, buffer, offset, 0, length}
@@ -342,7 +311,7 @@ static void run_done(ompi_request_t *run, void *argument)
 static int start_run(ompi_operation_t *operation, ompi_request_t **run)
 {
     const ompi_pattern_t *pattern = operation->pattern;
-    if (operation->data.count && !ompi_operation_image(operation)) {
+    if (operation->data.count && !ompi_image_get(operation)) {
         return opal_fail(MPI_ERR_NO_MEM, "there is no host memory for %zu bytes", operation->bytes);
     }
     if (pattern->collective) {

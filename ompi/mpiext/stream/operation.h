@@ -5,8 +5,7 @@
 #include "ompi/mpiext/stream/extents.h"
 #include "ompi/mpiext/stream/pattern.h"
 
-/* How data on a device travels. The first two pack it into an image in host memory, which is taken
- * only when the stream gets there, so that a long queue costs little. */
+/* How data on a device travels. The first two pack it into an image in host memory. */
 typedef enum ompi_carriage {
     OMPI_BY_WINDOW, /* copies that were enqueued with it; or there is no such data */
     OMPI_BY_ORDERS, /* moves */
@@ -29,6 +28,9 @@ typedef struct ompi_operation {
     opal_buffer_t image;
     size_t bytes;
     bool takes_parcels;
+    bool is_pinned;            /* its image */
+    ompi_extent_t pinned_room; /* while no later operation may have it */
+    size_t point;              /* in its graph, if it is an allreduce */
 
     /* Room in the arena that was taken when it was enqueued, and that the stream fills before the
      * launch. That takes it over. */
@@ -62,9 +64,6 @@ ompi_operation_t *ompi_operation_adopt(ompi_request_t *request, struct ompi_stre
 /* Adds the copy into its reserved room to the stream. */
 int ompi_operation_fill_reserved(const ompi_operation_t *operation);
 
-/* Says whether more operations are likely soon, so that memory is worth keeping for them. */
-void ompi_operations_keep_spare(bool keep);
-
 /* For the host's calls on the pattern. Abandoning fails if the result would be lost. */
 int ompi_operation_cancel(ompi_operation_t *operation);
 int ompi_operation_abandon(ompi_operation_t *operation);
@@ -72,9 +71,6 @@ int ompi_operation_deliver(ompi_operation_t *operation);
 void ompi_operation_describe(const ompi_operation_t *operation, char *text, size_t size);
 
 /* The rest is called as the stream reaches each point. */
-
-/* The image, or NULL if there is no memory for it; then the run fails. */
-char *ompi_operation_image(ompi_operation_t *operation);
 
 /* Adds the moves that fill the image. Unless `then` is NULL, it is deferred when they are done. */
 void ompi_operation_fetch(ompi_operation_t *operation, opal_callback_t *then);

@@ -73,6 +73,7 @@ static int close_device(ompi_stream_t *stream)
     stream->module->close(stream->device);
     stream->device = NULL;
     stream->site = NULL;
+    ompi_images_close(stream);
     opal_decline(&stream->why_no_site, "a rank has no CUDA stream");
     return error ? error : stream->unseen_error;
 }
@@ -151,6 +152,7 @@ static int open_device(ompi_stream_t *stream, const ompi_info_t *info)
 
 static void destroy(ompi_object_t *object)
 {
+    free((void *) ((ompi_stream_t *) object)->replays.comms);
     free(object);
 }
 

@@ -3,7 +3,8 @@
  * Each enqueue call adds a doorbell or a few. At most of them the stream copies what is to be
  * loaded into the lower half of its window, rings and waits. Whichever thread makes progress takes
  * the doorbell's actions in turn, and answers. The stream then copies what was stored out of the
- * window. Since a stream is at one doorbell at most, one window serves them all.
+ * window. Since a stream is at one doorbell at most, one window serves them all. An image that is
+ * pinned takes the window's place.
  *
  * Larger data is moved by a kernel that waits in the stream's place, and takes orders meanwhile.
  * Circuits need no host, so a doorbell that has nothing else is not rung.
@@ -15,8 +16,10 @@
 #pragma once
 
 #include "ompi/mpiext/stream/circuit.h"
+#include "ompi/mpiext/stream/image.h"
 #include "ompi/mpiext/stream/moves.h"
 #include "ompi/mpiext/stream/operation.h"
+#include "ompi/mpiext/stream/replay.h"
 
 typedef enum ompi_action_kind {
     OMPI_ACTION_LOAD,   /* part of a buffer from the window into the operation's image */
@@ -67,6 +70,8 @@ typedef struct ompi_stream {
     opal_reason_t why_no_site;
     uint64_t taken_at; /* by a thread that is adding to it; or zero */
     ompi_moves_t moves;
+    ompi_pinned_images_t images;
+    ompi_replays_t replays;
     opal_list_t started; /* circuits whose waits are yet to be enqueued */
 
     /* These belong to doorbell.c. */

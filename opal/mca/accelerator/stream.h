@@ -32,10 +32,12 @@ typedef struct opal_stream {
     const void *owner;
 } opal_stream_t;
 
-/* A packed range of a buffer in one device allocation, and its place in the stream's window. */
+/* A packed range of a buffer in one device allocation, and its place in a block of pinned memory.
+ */
 typedef struct opal_stream_copy {
     opal_buffer_t buffer;
     size_t offset, bytes;
+    const opal_buffer_t *block;
     char *pinned;
 } opal_stream_copy_t;
 
@@ -140,9 +142,13 @@ typedef struct opal_stream_module {
     /* Has the next command go there; or if it `joins`, after both that and the present place. */
     int (*go_to)(opal_stream_t *stream, opal_graph_place_t *place, bool joins);
 
-    /* Adds a point to that graph, by which the component can tell that a launch of the graph has
-     * not got so far. */
-    int (*watch_launches)(opal_stream_t *stream);
+    /* Adds a point to that graph, whose number is 0 or at most one above any so far. From point 0,
+     * which all graphs share, the component tells that a launch has not got to its first doorbell.
+     */
+    int (*add_point)(opal_stream_t *stream, size_t point);
+
+    /* Whether a launch has yet to pass the point. The lock is let go. */
+    bool (*is_before)(opal_stream_t *stream, size_t point);
 
     /* Has `ended` called, in any thread and without the lock, once that graph can run no more. */
     int (*watch_graph)(opal_stream_t *stream, void (*ended)(void *argument), void *argument);
@@ -154,11 +160,3 @@ const opal_stream_module_t *opal_stream_module(opal_reason_t *why);
 /* Set while this thread prepares commands for a stream. Its doorbells make it fatal to wait
  * with the lock held. */
 extern OPAL_THREAD_LOCAL bool opal_in_stream_order;
-
-/* The address by which kernels and streams know a byte of a buffer that is not plain host memory.
- */
-static inline uint64_t opal_device_address(const opal_buffer_t *buffer, const void *byte)
-{
-    return (uintptr_t) byte +
-           (buffer->memory.kind == OPAL_MEMORY_PINNED ? buffer->memory.device_offset : 0);
-}

@@ -19,9 +19,9 @@ static cuda_copy_side_t describe_side(const opal_buffer_t *buffer, size_t offset
 {
     if (opal_buffer_is_contiguous(buffer)) {
         return (cuda_copy_side_t){
-            .address = cuda_device_address(buffer, opal_buffer_first_byte(buffer)) + offset};
+            .address = opal_device_address(buffer, opal_buffer_first_byte(buffer)) + offset};
     }
-    return (cuda_copy_side_t){.address = cuda_device_address(buffer, buffer->address),
+    return (cuda_copy_side_t){.address = opal_device_address(buffer, buffer->address),
                               .layout = layout,
                               .offset = offset};
 }

@@ -221,7 +221,7 @@ cuda_circuit_use_t cuda_circuit_use(const opal_circuit_use_t *use)
 {
     const opal_circuit_t *circuit = use->circuit;
     return (cuda_circuit_use_t){
-        .original = cuda_device_address(&circuit->original, circuit->original.address),
+        .original = opal_device_address(&circuit->original, circuit->original.address),
         .copy = cuda_address(circuit->copy.address),
         .serial = circuit->serial,
         .roles = use->roles};

@@ -149,11 +149,3 @@ static inline CUdeviceptr cuda_address(const void *pointer)
 {
     return (uintptr_t) pointer;
 }
-
-/* The address by which kernels and stream operations know a byte of `buffer`. Copies by the driver
- * take the host's. */
-static inline CUdeviceptr cuda_device_address(const opal_buffer_t *buffer, const void *byte)
-{
-    return cuda_address(byte) +
-           (buffer->memory.kind == OPAL_MEMORY_PINNED ? buffer->memory.device_offset : 0);
-}

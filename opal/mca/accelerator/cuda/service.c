@@ -120,7 +120,7 @@ static cuda_copy_t describe_part(const cuda_user_stream_t *stream, const opal_st
                                  bool to_host)
 {
     opal_buffer_t pinned = opal_buffer_host(part->pinned, part->bytes);
-    pinned.memory = stream->base.window.memory;
+    pinned.memory = part->block->memory;
     const opal_buffer_t *buffer = &part->buffer;
     opal_copy_t copy = to_host ? (opal_copy_t){&pinned, buffer, 0, part->offset, part->bytes}
                                : (opal_copy_t){buffer, &pinned, part->offset, 0, part->bytes};

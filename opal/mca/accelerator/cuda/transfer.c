@@ -166,11 +166,11 @@ void cuda_describe_reduction(const cuda_context_t *context, const opal_reduce_t 
                                     .input_count = (uint8_t) reduce->input_count,
                                     .output_count = (uint8_t) reduce->output_count};
     for (int i = 0; i < reduce->input_count; i++) {
-        arguments->operands[i] = cuda_device_address(&reduce->inputs[i], reduce->inputs[i].address);
+        arguments->operands[i] = opal_device_address(&reduce->inputs[i], reduce->inputs[i].address);
     }
     for (int i = 0; i < reduce->output_count; i++) {
         arguments->operands[reduce->input_count + i] =
-            cuda_device_address(&reduce->outputs[i], reduce->outputs[i].address);
+            opal_device_address(&reduce->outputs[i], reduce->outputs[i].address);
     }
     order_steps(arguments, reduce->count);
     arguments->block_steps = cuda_block_share(context, arguments->steps, 1, MOST_STEPS_PER_THREAD);

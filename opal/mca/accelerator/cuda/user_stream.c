@@ -67,8 +67,8 @@ static void close_stream(opal_stream_t *base)
     cuda_user_stream_t *stream = cuda_user_stream(base);
     cuda_visit_t visit;
     if (cuda_context_is_alive(stream->context) && !cuda_enter(stream->context, &visit)) {
-        if (stream->launched) {
-            cu.cuEventDestroy(stream->launched);
+        for (size_t i = 0; i < stream->point_count; i++) {
+            cu.cuEventDestroy(stream->points[i]);
         }
         if (stream->is_aside && stream->handle) {
             cu.cuStreamDestroy(stream->handle);
@@ -79,6 +79,7 @@ static void close_stream(opal_stream_t *base)
         opal_list_remove(&open_streams, &stream->link);
         open_count--;
     }
+    free((void *) stream->points);
     drop_layouts(stream);
     const opal_buffer_t *blocks[] = {&base->window, &stream->mailbox, &stream->crew};
     for (size_t i = 0; i < OPAL_COUNT_OF(blocks); i++) {
@@ -107,8 +108,8 @@ static int prepare_stream(cuda_user_stream_t *stream)
     cuda_mailbox_t *mailbox = memset(stream->mailbox.address, 0, sizeof *mailbox);
     stream->base.bell = (_Atomic uint32_t *) &mailbox->bell;
     stream->base.positions = (_Atomic uint32_t *) mailbox->positions;
-    stream->base.bell_address = cuda_device_address(&stream->mailbox, &mailbox->bell);
-    stream->base.positions_address = cuda_device_address(&stream->mailbox, mailbox->positions);
+    stream->base.bell_address = opal_device_address(&stream->mailbox, &mailbox->bell);
+    stream->base.positions_address = opal_device_address(&stream->mailbox, mailbox->positions);
     cuda_visit_t visit;
     int error = cuda_user_stream_enter(stream, &visit);
     if (error) {
@@ -190,7 +191,7 @@ uint64_t cuda_user_stream_layout(const cuda_user_stream_t *stream, const opal_bu
     const opal_buffer_t *copy = opal_buffer_is_contiguous(buffer)
                                     ? NULL
                                     : opal_hash_get(&stream->layouts, buffer->layout->id);
-    return copy ? cuda_device_address(copy, copy->address) : 0;
+    return copy ? opal_device_address(copy, copy->address) : 0;
 }
 
 static bool admit(opal_stream_t *base, const opal_buffer_t *buffer)
@@ -220,10 +221,7 @@ static CUresult launch_copy(const cuda_user_stream_t *stream, const opal_copy_t 
     for (int i = 1; i < CUDA_FEW_COPIES; i++) {
         batch.copies[i].end_block = UINT32_MAX;
     }
-    void *arguments[] = {&batch};
-    return cu.cuLaunchKernel(stream->context->kernels.functions[CUDA_KERNEL_COPY_FEW],
-                             batch.copies[0].end_block, 1, 1, CUDA_BLOCK_THREADS, 1, 1, 0,
-                             stream->handle, arguments, NULL);
+    return cuda_launch_in(stream, CUDA_KERNEL_COPY_FEW, batch.copies[0].end_block, &batch);
 }
 
 /* The pitch is zero unless the part is made of whole rows of a buffer with gaps. */
@@ -266,7 +264,7 @@ static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to
     if (error) {
         return error;
     }
-    pinned.memory = base->window.memory;
+    pinned.memory = part->block->memory;
     CUresult result = rows.pitch ? copy_in_rows(stream, part, to_host, rows.width, rows.pitch)
                       : layout   ? launch_copy(stream, &copy, layout)
                                  : cuda_issue_copy(&copy, stream->handle);
@@ -401,31 +399,50 @@ static int watch_graph(opal_stream_t *base, void (*ended)(void *), void *argumen
     return cuda_user_stream_leave(&visit, result, "tying the library's state to the graph");
 }
 
-static int watch_launches(opal_stream_t *base)
+static int add_point(opal_stream_t *base, size_t point)
 {
     cuda_user_stream_t *stream = cuda_user_stream(base);
-    CUevent event = stream->launched;
+    CUevent made = NULL, event = point < stream->point_count ? stream->points[point] : NULL;
     cuda_visit_t visit;
     int error = cuda_user_stream_enter(stream, &visit);
     if (error) {
         return error;
     }
-    CUresult result = event ? CUDA_SUCCESS : cu.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+    CUresult result = event ? CUDA_SUCCESS : cu.cuEventCreate(&made, CU_EVENT_DISABLE_TIMING);
     result = result ? result
-                    : cu.cuEventRecordWithFlags(event, stream->handle, CU_EVENT_RECORD_EXTERNAL);
+                    : cu.cuEventRecordWithFlags(event ? event : made, stream->handle,
+                                                CU_EVENT_RECORD_EXTERNAL);
     error = cuda_user_stream_leave(&visit, result, "adding an event to the graph");
-    stream->launched = event;
+    if (made) {
+        stream->points = (CUevent *) opal_grow((void *) stream->points, stream->point_count,
+                                               &stream->point_capacity, sizeof(CUevent));
+        stream->points[stream->point_count++] = made;
+    }
     return error;
+}
+
+static bool is_before(opal_stream_t *base, size_t point)
+{
+    const cuda_user_stream_t *stream = cuda_user_stream(base);
+    CUevent event = point < stream->point_count ? stream->points[point] : NULL;
+    cuda_visit_t visit;
+    if (!event || !cuda_context_is_alive(stream->context) ||
+        cuda_user_stream_enter(stream, &visit)) {
+        return false;
+    }
+    CUresult result = cu.cuEventQuery(event);
+    cuda_user_stream_leave(&visit, CUDA_SUCCESS, NULL);
+    return result == CUDA_ERROR_NOT_READY;
 }
 
 static bool is_launched(const cuda_user_stream_t *stream)
 {
     cuda_visit_t visit;
-    if (!stream->launched || !cuda_context_is_alive(stream->context) ||
+    if (!stream->point_count || !cuda_context_is_alive(stream->context) ||
         cuda_enter(stream->context, &visit)) {
         return false;
     }
-    CUresult result = cu.cuEventQuery(stream->launched);
+    CUresult result = cu.cuEventQuery(stream->points[0]);
     cuda_leave(&visit);
     return result != CUDA_SUCCESS;
 }
@@ -498,6 +515,7 @@ const opal_stream_module_t cuda_user_stream_module = {
     .capture = capture,
     .place = place,
     .go_to = go_to,
-    .watch_launches = watch_launches,
+    .add_point = add_point,
+    .is_before = is_before,
     .watch_graph = watch_graph,
 };

@@ -12,7 +12,8 @@ typedef struct cuda_user_stream {
     bool is_aside;
     bool is_captured; /* when it was last asked */
     opal_link_t link;
-    CUevent launched; /* recorded by each launch of one of its graphs; NULL until there is one */
+    CUevent *points; /* recorded by each launch of a graph that has them */
+    size_t point_count, point_capacity;
     opal_buffer_t mailbox, crew;
     bool has_zeroed_crew;
     uint32_t order; /* that is being put together */
