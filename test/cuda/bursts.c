@@ -1,5 +1,5 @@
 /* In a program with one thread, work that is queued between two calls, or by a callback inside one,
- * is waited for.
+ * is waited for, and memory that is replaced between two calls is told apart.
  *
  * run: gpu -n 2
  */
@@ -27,6 +27,25 @@ static void after_a_callback(int *out, int *in, int value)
     CHECK_HOLDS(in, 1, value, 0);
 }
 
+/* The new buffer mostly has the old one's address, which the peer has mapped. */
+static void after_a_free(int *in, int value)
+{
+    int *out = fill(new_ints(MEMORY_DEVICE, LARGE), MESSAGES, value, 1);
+    MPI_Request requests[2 * MESSAGES];
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Irecv(in + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[i]);
+    }
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Isend(out + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[MESSAGES + i]);
+    }
+    MPI_Waitall(2 * MESSAGES, requests, MPI_STATUSES_IGNORE);
+    CHECK_HOLDS(in, MESSAGES, value, 1);
+    for (int i = 0; i < 3; i++) {
+        MPI_Reduce_local(out, out + 1, 1, MPI_INT, MPI_SUM);
+    }
+    memory_free(out);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -51,6 +70,8 @@ int main(void)
         CHECK_HOLDS(in, first_late, 0, 0);
         CHECK_HOLDS(in + first_late, MESSAGES - first_late, round, 0);
         after_a_callback(out, in, 100 + round);
+        after_a_free(in, 1000 * round);
+        after_a_free(in, -1000 * round);
     }
     MPI_Finalize();
     return 0;

@@ -40,9 +40,31 @@ static void one_question_for_each_buffer(void)
     uint64_t before = driver->calls("cuPointerGetAttributes");
     MPI_Sendrecv(out, 1, MPI_INT, 0, 0, out + 1, 1, MPI_INT, 0, 0, MPI_COMM_SELF,
                  MPI_STATUS_IGNORE);
-    CHECK_EQUAL(driver->calls("cuPointerGetAttributes") - before, 2);
+    CHECK(driver->calls("cuPointerGetAttributes") - before <= 2);
     CHECK_EQUAL(driver->calls("cuEventRecord"), 0);
     memory_free(out);
+}
+
+static void starts_share_a_question(void)
+{
+    enum { PARTS = 40 };
+    int *in = new_ints(MEMORY_DEVICE, PARTS);
+    MPI_Request requests[PARTS];
+    for (int i = 0; i < PARTS; i++) {
+        MPI_Recv_init(in + i, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[i]);
+    }
+    MUST(cuCtxSynchronize);
+    uint64_t before = driver->calls("cuPointerGetAttributes");
+    MPI_Startall(PARTS, requests);
+    CHECK(driver->calls("cuPointerGetAttributes") - before <= 2);
+    for (int i = 0; i < PARTS; i++) {
+        MPI_Send(&i, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+        MPI_Request_free(&requests[i]);
+    }
+    CHECK_HOLDS(in, PARTS, 0, 1);
+    CHECK_EQUAL(driver->calls("cuMemcpy2DAsync"), 0); /* no rank would lose the GPU to an upload */
+    memory_free(in);
 }
 
 static MPI_Datatype face_type(int style, int rows, int stride)
@@ -202,6 +224,7 @@ int main(void)
     driver = standin();
     nothing_is_taken_until_needed();
     one_question_for_each_buffer();
+    starts_share_a_question();
     calls_do_not_grow_with_pieces();
     pending_copies_share_a_launch();
     started_together_share_launches();

@@ -23,6 +23,7 @@ extern bool opal_wait_for_default_stream;
 typedef struct opal_order {
     uint64_t mark;
     bool is_in_stream; /* a stream has reached the call, so the earlier work is over */
+    bool has_located;  /* one of its buffers, whose allocation the accelerator may remember */
     struct opal_device_context *asked; /* one that need not be asked again */
 } opal_order_t;
 

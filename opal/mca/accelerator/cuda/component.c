@@ -84,8 +84,8 @@ static const opal_param_t params[] = {
      .type = OPAL_PARAM_SIZE,
      .storage = &cuda_settings.small_upload,
      .fallback = "32k",
-     .help = "Copies to the GPU below this size are issued in two rows, which keeps them off the "
-             "compute engine"},
+     .help = "Where ranks take turns on a GPU or enqueue operations, copies to it below this size "
+             "are issued in two rows, which keeps them off the compute engine"},
     {.name = "engine_rows",
      .type = OPAL_PARAM_INT,
      .storage = &cuda_settings.engine_rows,

@@ -5,6 +5,7 @@
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/stream.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
+#include "opal/mca/accelerator/cuda/user_stream.h"
 
 /* Pieces of one length, `pitch` apart on the scattered side and end to end on the other. */
 struct rows {
@@ -58,6 +59,12 @@ static CUresult upload_in_rows(CUdeviceptr to, CUdeviceptr from, size_t bytes, C
     return result;
 }
 
+/* It is the quicker one, unless another rank has it or it is stuck behind a stream that waits. */
+static bool avoids_compute_engine(cuda_context_t *context)
+{
+    return cuda_user_streams_exist() || cuda_time_slice_is_shared(context);
+}
+
 static CUresult issue_rows(struct rows *rows)
 {
     CUresult result = rows->gathering
@@ -89,14 +96,14 @@ static int add_row(void *context, ptrdiff_t displacement, size_t length)
     return (int) result;
 }
 
-CUresult cuda_issue_copy(const opal_copy_t *copy, CUstream stream)
+CUresult cuda_issue_copy(cuda_context_t *context, const opal_copy_t *copy, CUstream stream)
 {
     CUdeviceptr to = cuda_address(opal_buffer_first_byte(copy->to)) + copy->to_offset;
     CUdeviceptr from = cuda_address(opal_buffer_first_byte(copy->from)) + copy->from_offset;
     bool gathering = opal_buffer_is_contiguous(copy->to);
     if (gathering && opal_buffer_is_contiguous(copy->from)) {
         bool in_rows = opal_buffer_on_host(copy->from) && copy->bytes > 1 &&
-                       copy->bytes < cuda_settings.small_upload;
+                       copy->bytes < cuda_settings.small_upload && avoids_compute_engine(context);
         return in_rows ? upload_in_rows(to, from, copy->bytes, stream)
                        : cu.cuMemcpyAsync(to, from, copy->bytes, stream);
     }
@@ -128,7 +135,7 @@ void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_
     if (!result) {
         result = cuda_stream_open(context, kind);
         if (!result) {
-            result = cuda_issue_copy(copy, context->streams[kind].handle);
+            result = cuda_issue_copy(context, copy, context->streams[kind].handle);
             cuda_stream_hold(context, kind, work);
         }
         cuda_leave(&visit);

@@ -16,7 +16,7 @@ cuda_spacing_t cuda_spacing_of(const opal_buffer_t *buffer);
 void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_work_t *work);
 
 /* The driver calls for such a copy, on any stream of the context that has been entered. */
-CUresult cuda_issue_copy(const opal_copy_t *copy, CUstream stream);
+CUresult cuda_issue_copy(cuda_context_t *context, const opal_copy_t *copy, CUstream stream);
 
 /* One call for `count` pieces of `width` bytes. */
 CUresult cuda_copy_rows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,

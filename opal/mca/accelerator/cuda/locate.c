@@ -3,6 +3,8 @@
 
 #include "opal/mca/accelerator/cuda/pin.h"
 #include "opal/mca/accelerator/module.h"
+#include "opal/mca/accelerator/order.h"
+#include "opal/util/lock.h"
 
 /* The driver writes one byte of some flags and four of others, so all start as zero. */
 struct pointer_facts {
@@ -122,7 +124,7 @@ static OPAL_COLD void describe_failure(CUresult result, opal_memory_t *memory)
                               .allocation_size = SIZE_MAX};
 }
 
-int cuda_locate(uintptr_t address, opal_memory_t *memory)
+static int ask_driver(uintptr_t address, opal_memory_t *memory)
 {
     memory->kind = OPAL_MEMORY_HOST;
     if (!cu.cuPointerGetAttributes && !cuda_driver_is_loaded()) {
@@ -147,4 +149,45 @@ int cuda_locate(uintptr_t address, opal_memory_t *memory)
         describe_failure(result, memory);
     }
     return OPAL_SUCCESS;
+}
+
+/* Calls that come in a burst mostly share an allocation. It cannot have been freed within one call,
+ * or while the thread has stayed in the library, if what was started on it has had no chance to
+ * end.
+ */
+static opal_memory_t recent;
+
+void cuda_locate_afresh(void)
+{
+    recent.allocation_size = 0;
+}
+
+static void end_burst(OPAL_UNUSED opal_callback_t *callback)
+{
+    cuda_locate_afresh();
+}
+
+/* The pieces of a range that the program has mapped have an id each, so those are not kept. */
+int cuda_locate(uintptr_t address, opal_memory_t *memory)
+{
+    static opal_callback_t end_of_iteration = {.run = end_burst};
+    opal_order_t *call = opal_order_shared;
+    if (!call && !opal_has_stayed) {
+        return ask_driver(address, memory);
+    }
+    if (call && !call->has_located) {
+        call->has_located = true;
+        cuda_locate_afresh();
+    }
+    if (address - recent.allocation_base < recent.allocation_size) {
+        *memory = recent;
+        return OPAL_SUCCESS;
+    }
+    int error = ask_driver(address, memory);
+    if (!error && memory->kind == OPAL_MEMORY_DEVICE &&
+        memory->traits & (CUDA_EXPORTABLE | CUDA_POOLED)) {
+        recent = *memory;
+        opal_defer(&end_of_iteration);
+    }
+    return error;
 }

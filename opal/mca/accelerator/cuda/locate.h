@@ -6,6 +6,9 @@
 /* As opal_accelerator_t.locate. */
 int cuda_locate(uintptr_t address, opal_memory_t *memory);
 
+/* Call it before opal_has_stayed is set, since cuda_locate remembers an answer while that holds. */
+void cuda_locate_afresh(void);
+
 /* The id of the allocation or registration at an address, which is never reused; zero if none. */
 CUresult cuda_allocation_id(uintptr_t address, uint64_t *id);
 

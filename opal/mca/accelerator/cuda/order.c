@@ -1,6 +1,7 @@
 /* Records events behind the program's earlier work, and makes its plain copies synchronous. */
 #include "opal/mca/accelerator/cuda/order.h"
 
+#include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
 #include "opal/mca/accelerator/cuda/user_stream.h"
@@ -150,6 +151,7 @@ void cuda_order(const opal_buffer_t *buffer, bool waits, opal_order_t *order)
     }
     if (waits && opal_program_has_one_thread) {
         found_idle = context;
+        cuda_locate_afresh();
         opal_has_stayed = order->mark == earlier_mark && !cuda_user_streams_exist();
     }
 }

@@ -146,6 +146,11 @@ static bool is_time_sliced(const cuda_context_t *context)
     return !context->under_mps && !cuda_settings.separate_gpus;
 }
 
+bool cuda_time_slice_is_shared(cuda_context_t *context)
+{
+    return is_time_sliced(context) && cuda_time_slice_users(context) > 1;
+}
+
 /* How many ranks have had the GPU in the last moments, leaving out `except`. */
 static int recent_holders(const cuda_context_t *context, int except)
 {

@@ -30,6 +30,9 @@ void cuda_survey(opal_route_query_t *query, const opal_buffer_t *near);
 /* How many ranks have ever used it. */
 int cuda_time_slice_users(cuda_context_t *context);
 
+/* Whether ranks take turns on it at all. */
+bool cuda_time_slice_is_shared(cuda_context_t *context);
+
 /* Whether using the compute engine would take it from another rank: one that has it, or had it in
  * the last moments. */
 bool cuda_time_slice_is_wanted(cuda_context_t *context);

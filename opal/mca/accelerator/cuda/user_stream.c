@@ -267,7 +267,7 @@ static int add_copy(opal_stream_t *base, const opal_stream_copy_t *part, bool to
     pinned.memory = part->block->memory;
     CUresult result = rows.pitch ? copy_in_rows(stream, part, to_host, rows.width, rows.pitch)
                       : layout   ? launch_copy(stream, &copy, layout)
-                                 : cuda_issue_copy(&copy, stream->handle);
+                                 : cuda_issue_copy(stream->context, &copy, stream->handle);
     return cuda_user_stream_leave(&visit, result, "adding a copy to the stream");
 }
 
