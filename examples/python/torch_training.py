@@ -10,6 +10,9 @@ from mpi4py import MPI
 
 FEATURES, HIDDEN, BATCH, STEPS = 64, 1024, 256, 100
 
+# mpi4py's wheel was built with no name for it. That runs on MPICH's face, where this is its handle.
+BFLOAT16 = MPI.BFLOAT16_T or MPI.Datatype.f2py(0x4C00024C)
+
 world = MPI.COMM_WORLD
 device = torch.device("cpu")
 if torch.cuda.is_available():
@@ -19,7 +22,7 @@ if torch.cuda.is_available():
 
 def average_gradients(parameters: list[torch.nn.Parameter]) -> None:
     flat = torch.cat([each.grad.flatten() for each in parameters]).bfloat16()
-    world.Allreduce(MPI.IN_PLACE, [flat, MPI.BFLOAT16_T])
+    world.Allreduce(MPI.IN_PLACE, [flat, BFLOAT16])
     for each, summed in zip(parameters, flat.split([each.numel() for each in parameters])):
         each.grad.copy_(summed.view_as(each)).div_(world.size)
 

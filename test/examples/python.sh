@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The Python examples, with each allocator of CuPy and PyTorch. They need a real GPU, and an mpi4py
-# that was built with this library.
+# The Python examples, with each allocator of CuPy and PyTorch. They need a real GPU, and mpi4py:
+# its wheel, or one that was built with this library.
 #
 # run: gpu slow
 source "$SOURCE/test/support/check.sh"

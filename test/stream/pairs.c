@@ -274,7 +274,8 @@ int main(int argc, char **argv)
         check_crossed_waits(waiter, FEW);
         check_crossed_waits(waiter, COUNT);
     }
-    if (!getenv("CUDA_DEVICE_MAX_CONNECTIONS")) { /* These need the library's own streams. */
+    const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    if (!connections || strcmp(connections, "1") != 0) { /* These need the library's own streams. */
         check_stream_elsewhere();
         check_host_calls(MEMORY_DEVICE);
         check_host_calls(MEMORY_POOL);
