@@ -2,6 +2,7 @@
  *
  * run: gpu -n 2
  * run: gpu CUDA_DEVICE_MAX_CONNECTIONS=1 -n 2
+ * run: gpu CUDA_DEVICE_MAX_CONNECTIONS=2 -n 2 --mca accelerator_cuda_separate_gpus 1
  * run: standin STANDIN_MPS=1 -n 2
  * run: standin STANDIN_DEVICES=2 STANDIN_HOST_POINTERS=0 -n 2
  * run: standin -n 2 --mca accelerator_cuda_ipc 0 -- matched
@@ -275,9 +276,13 @@ int main(int argc, char **argv)
         check_crossed_waits(waiter, COUNT);
     }
     const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    if (!connections || strcmp(connections, "1") != 0) { /* These need the library's own streams. */
+    int queues = connections ? (int) strtol(connections, NULL, 10) : 8;
+    if (queues > 1) { /* These need the library's own streams. */
         check_stream_elsewhere();
-        check_host_calls(MEMORY_DEVICE);
+        /* With two, as under MPS, a start and a wait that raced in the driver could share one. */
+        for (int i = 0; i < (queues == 2 && !standin() ? 50 : 1); i++) {
+            check_host_calls(MEMORY_DEVICE);
+        }
         check_host_calls(MEMORY_POOL);
         check_order_of_making();
     }

@@ -15,6 +15,7 @@ enum {
     STALL_AFTER = 500 * OPAL_MILLISECOND,
     STALL_REPEAT = 200 * OPAL_MILLISECOND,
     UNPOLLED_FOR = OPAL_SECOND,
+    QUEUES_UNDER_MPS = 2,
 };
 
 static int overtake_after;
@@ -78,8 +79,8 @@ static const char *suspect(const ompi_stream_t *stream, uint64_t now)
     if (stream->module->has_ordinary_work() || ompi_aside_is_busy()) {
         return ". An ordinary call's work on the GPU is stuck behind that";
     }
-    return connections && strcmp(connections, "1") == 0 && busy_streams > 1
-               ? ". With CUDA_DEVICE_MAX_CONNECTIONS=1 that holds up the other streams"
+    return busy_streams > (connections ? strtol(connections, NULL, 10) : QUEUES_UNDER_MPS)
+               ? ". More streams may be waiting than CUDA_DEVICE_MAX_CONNECTIONS lets run"
                : "";
 }
 

@@ -4,6 +4,7 @@
 #include "opal/datatype/layout_seek.h"
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/stream.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
 #include "opal/mca/accelerator/cuda/user_stream.h"
 
@@ -135,7 +136,9 @@ void cuda_copy_by_driver(cuda_context_t *context, const opal_copy_t *copy, opal_
     if (!result) {
         result = cuda_stream_open(context, kind);
         if (!result) {
+            cuda_submission_begin();
             result = cuda_issue_copy(context, copy, context->streams[kind].handle);
+            cuda_submission_end();
             cuda_stream_hold(context, kind, work);
         }
         cuda_leave(&visit);

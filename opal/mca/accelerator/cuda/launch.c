@@ -3,6 +3,7 @@
 
 #include "opal/mca/accelerator/cuda/settings.h"
 #include "opal/mca/accelerator/cuda/stream.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
 #include "opal/util/log.h"
 
@@ -102,8 +103,10 @@ void cuda_launch(cuda_context_t *context, cuda_kernel_t kernel, size_t blocks,
     CUresult result = cuda_enter(context, &visit);
     if (!result) {
         void *arguments[] = {signal};
+        cuda_submission_begin();
         result = cu.cuLaunchKernel(context->kernels.functions[kernel], (unsigned) blocks, 1, 1,
                                    CUDA_BLOCK_THREADS, 1, 1, 0, stream->handle, arguments, NULL);
+        cuda_submission_end();
         cuda_leave(&visit);
     }
     if (result) {

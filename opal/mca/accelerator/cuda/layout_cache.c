@@ -4,6 +4,7 @@
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/scratch.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/user_stream.h"
 #include "opal/util/alloc.h"
 
@@ -16,8 +17,10 @@ static CUresult upload(cuda_context_t *context, const opal_buffer_t *copy,
     cuda_visit_t visit;
     CUresult result = cuda_enter(context, &visit);
     if (!result) {
+        cuda_submission_begin();
         result = cu.cuMemcpyAsync(cuda_address(copy->address), cuda_address(layout),
                                   layout->footprint, context->streams[CUDA_STREAM_KERNELS].handle);
+        cuda_submission_end();
         cuda_leave(&visit);
     }
     return result;

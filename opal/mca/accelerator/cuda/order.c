@@ -3,6 +3,7 @@
 
 #include "opal/mca/accelerator/cuda/locate.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
 #include "opal/mca/accelerator/cuda/user_stream.h"
 #include "opal/util/lock.h"
@@ -38,7 +39,9 @@ static CUresult record(cuda_context_t *context, CUstream stream, opal_order_t *o
     } else if ((result = cu.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING))) {
         return result;
     }
+    cuda_submission_begin();
     result = cu.cuEventRecord(event, stream);
+    cuda_submission_end();
     if (result) {
         cu.cuEventDestroy(event);
         return result;

@@ -3,6 +3,7 @@
 
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/circuit.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/transfer.h"
 
 #include <string.h>
@@ -230,7 +231,9 @@ int cuda_serve_aside(opal_stream_t *base, const opal_service_t *service)
     cuda_visit_t visit;
     CUresult result = cuda_make_current(stream->context->handle, &visit);
     if (!result) {
+        cuda_submission_begin();
         result = launch(stream, &arguments, blocks);
+        cuda_submission_end();
         result = result ? result : cu.cuStreamSynchronize(stream->handle);
         cuda_leave(&visit);
     }

@@ -4,6 +4,7 @@
 #include "opal/mca/accelerator/cuda/batch.h"
 #include "opal/mca/accelerator/cuda/ranges.h"
 #include "opal/mca/accelerator/cuda/settings.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/user_stream.h"
 #include "opal/mca/accelerator/module.h"
 #include "opal/util/clock.h"
@@ -108,7 +109,9 @@ static void write_sequence(cuda_context_t *context, cuda_stream_t *stream)
     cuda_signal_t signal = cuda_stream_sequence(stream);
     cuda_visit_t visit;
     if (!cuda_enter(context, &visit)) {
+        cuda_submission_begin();
         cu.cuStreamWriteValue64_v2(stream->handle, signal.flag, signal.sequence, 0);
+        cuda_submission_end();
         cuda_leave(&visit);
     }
 }

@@ -7,6 +7,7 @@
 #include "opal/mca/accelerator/cuda/launch.h"
 #include "opal/mca/accelerator/cuda/scratch.h"
 #include "opal/mca/accelerator/cuda/service.h"
+#include "opal/mca/accelerator/cuda/submission.h"
 #include "opal/mca/accelerator/cuda/time_slice.h"
 #include "opal/mca/accelerator/cuda/transfer.h"
 #include "opal/util/alloc.h"
@@ -27,11 +28,13 @@ int cuda_user_stream_enter(const cuda_user_stream_t *stream, cuda_visit_t *visit
         return cuda_fail(result, "entering the stream's context");
     }
     opal_unlock();
+    cuda_submission_begin();
     return OPAL_SUCCESS;
 }
 
 int cuda_user_stream_leave(cuda_visit_t *visit, CUresult result, const char *action)
 {
+    cuda_submission_end();
     cuda_leave(visit);
     opal_lock();
     return result ? cuda_fail(result, action) : OPAL_SUCCESS;
@@ -179,6 +182,7 @@ static int drain(opal_stream_t *base)
         return OPAL_SUCCESS;
     }
     int error = cuda_user_stream_enter(cuda_user_stream(base), &visit);
+    cuda_submission_end();
     return error ? error
                  : cuda_user_stream_leave(&visit, cu.cuCtxSynchronize(),
                                           "waiting for the stream's work");

@@ -30,8 +30,8 @@ static inline cuda_user_stream_t *cuda_user_stream(opal_stream_t *stream)
     return (cuda_user_stream_t *) stream;
 }
 
-/* Driver calls for a stream are made between these two, without the lock. Leave only if entering
- * succeeded. `action` is as for cuda_fail. */
+/* Driver calls for a stream are made between these two, without the lock and as a submission. Leave
+ * only if entering succeeded. `action` is as for cuda_fail. */
 int cuda_user_stream_enter(const cuda_user_stream_t *stream, cuda_visit_t *visit);
 int cuda_user_stream_leave(cuda_visit_t *visit, CUresult result, const char *action);
 
