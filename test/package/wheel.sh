@@ -30,6 +30,8 @@ cat >app.py <<'END'
 import ctypes, os
 from mpi4py import MPI
 total = MPI.COMM_WORLD.allreduce(1)
+if ".mpich." in MPI.__file__:  # as the manual has it
+    assert (MPI.BFLOAT16_T or MPI.Datatype.f2py(0x4C00024C)).name == "MPIX_BFLOAT16"
 if MPI.COMM_WORLD.rank == 0:
     has_cuda = bool(ctypes.CDLL(MPI.__file__).MPIX_Query_cuda_support())
     print(total, os.path.basename(MPI.__file__).split(".")[1], MPI.Get_library_version()[:7], has_cuda)
