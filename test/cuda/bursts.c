@@ -33,10 +33,10 @@ static void after_a_free(int *in, int value)
     int *out = fill(new_ints(MEMORY_DEVICE, LARGE), MESSAGES, value, 1);
     MPI_Request requests[2 * MESSAGES];
     for (int i = 0; i < MESSAGES; i++) {
-        MPI_Irecv(in + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Isend(out + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[MESSAGES + i]);
     }
     for (int i = 0; i < MESSAGES; i++) {
-        MPI_Isend(out + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[MESSAGES + i]);
+        MPI_Irecv(in + i, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[i]);
     }
     MPI_Waitall(2 * MESSAGES, requests, MPI_STATUSES_IGNORE);
     CHECK_HOLDS(in, MESSAGES, value, 1);

@@ -40,7 +40,7 @@ static void one_question_for_each_buffer(void)
     uint64_t before = driver->calls("cuPointerGetAttributes");
     MPI_Sendrecv(out, 1, MPI_INT, 0, 0, out + 1, 1, MPI_INT, 0, 0, MPI_COMM_SELF,
                  MPI_STATUS_IGNORE);
-    CHECK(driver->calls("cuPointerGetAttributes") - before <= 2);
+    CHECK_EQUAL(driver->calls("cuPointerGetAttributes") - before, 2);
     CHECK_EQUAL(driver->calls("cuEventRecord"), 0);
     memory_free(out);
 }
@@ -164,6 +164,26 @@ static void started_together_share_launches(void)
     memory_free(in);
 }
 
+/* Each buffer has the address of the last, which the peer has mapped by its second message. */
+static void shared_answer_ends_with_its_call(void)
+{
+    int *in = new_ints(MEMORY_DEVICE, LARGE);
+    for (int round = 0; round < 3; round++) {
+        int *out = fill(new_ints(MEMORY_DEVICE, LARGE), LARGE, 100 * round + rank, 1);
+        MPI_Request send;
+        MPI_Send_init(out, LARGE, MPI_INT, other, 0, MPI_COMM_WORLD, &send);
+        for (int i = 0; i < 2; i++) {
+            MPI_Startall(1, &send);
+            MPI_Recv(in, LARGE, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Wait(&send, MPI_STATUS_IGNORE);
+            CHECK_HOLDS(in, LARGE, 100 * round + other, 1);
+        }
+        MPI_Request_free(&send);
+        memory_free(out);
+    }
+    memory_free(in);
+}
+
 /* Without revocation the GPU would be full after a few rounds. */
 static void growing_buffers_are_freed(void)
 {
@@ -228,6 +248,7 @@ int main(void)
     calls_do_not_grow_with_pieces();
     pending_copies_share_a_launch();
     started_together_share_launches();
+    shared_answer_ends_with_its_call();
     layouts_come_and_go();
     growing_buffers_are_freed();
     freed_memory_comes_back();

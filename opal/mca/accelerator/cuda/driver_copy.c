@@ -60,7 +60,8 @@ static CUresult upload_in_rows(CUdeviceptr to, CUdeviceptr from, size_t bytes, C
     return result;
 }
 
-/* It is the quicker one, unless another rank has it or it is stuck behind a stream that waits. */
+/* The compute engine uploads a little data sooner than a copy engine. But another rank may have it,
+ * or it may be stuck behind a stream that waits. */
 static bool avoids_compute_engine(cuda_context_t *context)
 {
     return cuda_user_streams_exist() || cuda_time_slice_is_shared(context);

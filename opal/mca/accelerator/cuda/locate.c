@@ -151,10 +151,9 @@ static int ask_driver(uintptr_t address, opal_memory_t *memory)
     return OPAL_SUCCESS;
 }
 
-/* Calls that come in a burst mostly share an allocation. It cannot have been freed within one call,
- * or while the thread has stayed in the library, if what was started on it has had no chance to
- * end.
- */
+/* The buffers of one MPI_Startall, or of calls between which the thread stays in the library,
+ * mostly share an allocation. It is remembered until the next iteration of progress. Before that,
+ * what was started on it cannot have ended, so no other thread may free it either. */
 static opal_memory_t recent;
 
 void cuda_locate_afresh(void)
